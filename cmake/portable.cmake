@@ -1,0 +1,33 @@
+# A toolchain file for programs that start on Rocky 9 and on anything newer: conda-forge's GCC 11,
+# against glibc 2.34 and that compiler's own libstdc++. `scripts/install package` provides it.
+
+if(DEFINED ENV{XDG_CACHE_HOME})
+  set(GPUYARD_PORTABLE "$ENV{XDG_CACHE_HOME}/gpuyard/tools/portable")
+else()
+  set(GPUYARD_PORTABLE "$ENV{HOME}/.cache/gpuyard/tools/portable")
+endif()
+if(NOT EXISTS "${GPUYARD_PORTABLE}/.recipe")
+  message(FATAL_ERROR "${GPUYARD_PORTABLE} is missing; run `scripts/install package`")
+endif()
+
+set(CMAKE_C_COMPILER "${GPUYARD_PORTABLE}/bin/x86_64-conda-linux-gnu-gcc")
+set(CMAKE_CXX_COMPILER "${GPUYARD_PORTABLE}/bin/x86_64-conda-linux-gnu-g++")
+
+# Nothing of the building machine gets in.
+set(CMAKE_FIND_ROOT_PATH "${GPUYARD_PORTABLE}" "${GPUYARD_PORTABLE}/x86_64-conda-linux-gnu/sysroot")
+set(CMAKE_PREFIX_PATH "${GPUYARD_PORTABLE}")
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(ENV{PKG_CONFIG_LIBDIR} "${GPUYARD_PORTABLE}/lib/pkgconfig")
+set(ENV{PKG_CONFIG_PATH} "")
+
+# A bundled shared library also serves every vendor's library that is loaded after it. So the ones
+# that those use too are linked statically, and libcrypto, for libarchive, is the system's.
+set(LibArchive_LIBRARY "${GPUYARD_PORTABLE}/lib/libarchive.a" CACHE FILEPATH "")
+set(ZLIB_LIBRARY "${GPUYARD_PORTABLE}/lib/libz.a" CACHE FILEPATH "")
+set(CMAKE_CXX_STANDARD_LIBRARIES_INIT "-Wl,--as-needed -Wl,-rpath-link,${GPUYARD_PORTABLE}/lib")
+foreach(library IN ITEMS liblzma.a libzstd.a libbz2.a libz.a libcrypto.so)
+  string(APPEND CMAKE_CXX_STANDARD_LIBRARIES_INIT " ${GPUYARD_PORTABLE}/lib/${library}")
+endforeach()
