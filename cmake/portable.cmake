@@ -22,6 +22,7 @@ set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
 set(ENV{PKG_CONFIG_LIBDIR} "${GPUYARD_PORTABLE}/lib/pkgconfig")
 set(ENV{PKG_CONFIG_PATH} "")
+set(PKG_CONFIG_ARGN --maximum-traverse-depth=2 CACHE STRING "")  # hwloc names libxml2 for static links
 
 # A bundled shared library also serves every vendor's library that is loaded after it. So the ones
 # that those use too are linked statically, and libcrypto, for libarchive, is the system's.
