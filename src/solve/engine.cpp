@@ -173,9 +173,10 @@ void Engine::apply(std::span<const double> r, std::span<double> z, bool transpos
   Side& side = prepare(transposed, false);
   const double norm =
       side.real == Real::fp32 ? std::sqrt(context_.ranks.total(squared_norm(r))) : 1;
-  context_.queue.upload(vectors_->column(r_), r.data());
+  context_.attempt([&] { context_.queue.upload(vectors_->column(r_), r.data()); });
   precondition(side, x_, r_, norm);
   vectors_->download(z, x_);
+  context_.agree();
   if (side.real == Real::fp64 || !std::isfinite(norm)) return;
   if (std::isfinite(context_.ranks.total(squared_norm(z)))) return;
   single_failed_ = true;

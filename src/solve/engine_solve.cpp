@@ -132,6 +132,7 @@ SolveResult Engine::solve(std::span<const double> b, std::span<double> x, bool t
   result.relative_residual = b_norm > 0 ? norm / b_norm : 0;
   result.method = fmt::format("{} with {}", name_of(method_), name_of(plan_.preconditioner()));
   vectors_->download(x, x_);
+  context_.agree();
   plan_.report_iterations(result.iterations);
   return result;
 }

@@ -150,6 +150,14 @@ TEST_F(Plugin, RanksSpreadOverTheGpusAndFallBackTogether) {
   EXPECT_EQ(ledger()["device"], "hip:0 (First), cuda:0 (Second)");
   EXPECT_EQ(ledger()["device_class"], "gpu");
 
+  second.fault = "fail";
+  second.fault_in = "smooth";
+  for (const char* inner : {"", "-offload_pc_type ksp -ksp_type preonly"}) {
+    solved(run_on_two(inner));
+    EXPECT_THAT(ledger().get<std::string>("fallback_reason"), HasSubstr("(on rank 1)"));
+  }
+
+  second.fault.clear();
   second.memory_bytes = 2000;
   solved(run_on_two(""));
   EXPECT_EQ(ledger()["offloaded"], false);

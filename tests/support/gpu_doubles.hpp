@@ -16,7 +16,7 @@ struct DoubleGpu {
   std::string name = "Double";
   std::size_t memory_bytes = 256U << 20U;
   double speed = 1;  ///< of its simulated clock
-  /// "flip" a bit of what the step wrote, "skip" the step, "crash" or "hang".
+  /// "flip" a bit of what the step wrote, "skip" the step, "fail" for good, "crash" or "hang".
   std::string fault;
   /// A kernel's name, "upload", "download", "copy", "peer copy", or the driver's "start".
   std::string fault_in;

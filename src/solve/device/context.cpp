@@ -89,8 +89,14 @@ void Context::store_scaled(Allocation& to, std::span<const double> values, Real 
 
 void Context::sweep(Real real, const std::string& name, std::size_t count, double flops_each,
                     std::initializer_list<KernelArgument> arguments) {
-  queue.launch(kernel(real, name), device.grid_for(count), arguments);
+  attempt([&] { queue.launch(kernel(real, name), device.grid_for(count), arguments); });
   flops += flops_each * static_cast<double>(count);
+}
+
+void Context::agree() const {
+  ranks.together([&] {
+    if (failure_) std::rethrow_exception(failure_);
+  });
 }
 
 }  // namespace gpuyard::solve

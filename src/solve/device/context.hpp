@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <map>
 
 #include "gpuyard/device.hpp"
@@ -45,6 +46,24 @@ class Context {
   void sweep(Real real, const std::string& name, std::size_t count, double flops_each,
              std::initializer_list<KernelArgument> arguments);
 
+  /// Gives the device work between two messages. Among several ranks, one whose device fails stays
+  /// in step with the others, which would else wait for its halo, until agree().
+  template <class Work>
+  void attempt(Work work) {
+    if (failure_) return;
+    try {
+      work();
+    } catch (const Error&) {
+      if (ranks.size() == 1) throw;
+      failure_ = std::current_exception();
+    }
+  }
+
+  [[nodiscard]] bool has_failed() const { return failure_ != nullptr; }
+
+  /// Throws on all ranks if an attempt has failed on any.
+  void agree() const;
+
   const Device device;
   const Communicator& ranks;
   Queue queue;
@@ -53,6 +72,7 @@ class Context {
  private:
   Allocation reserve(std::size_t bytes);
 
+  std::exception_ptr failure_;
   std::optional<std::uint64_t> limit_bytes_;
   std::shared_ptr<std::uint64_t> used_bytes_ = std::make_shared<std::uint64_t>(0);
   std::map<Real, Program> programs_;

@@ -100,11 +100,15 @@ void DeviceMatrix::complete(const Buffer& x) {
   std::byte* const ghosts = halo_.data() + shared * value_bytes;
   context_->sweep(real_, "gather", shared, 0,
                   {shared_values_, x, shared_entries_, static_cast<Index>(shared)});
-  context_->queue.download(halo_.data(), shared_values_.slice(0, shared * value_bytes));
-  context_->queue.finish();
+  context_->attempt([&] {
+    context_->queue.download(halo_.data(), shared_values_.slice(0, shared * value_bytes));
+    context_->queue.finish();
+  });
   host_->exchange(halo_.data(), ghosts, value_bytes);
-  context_->queue.upload(
-      x.slice(host_->own_columns() * value_bytes, host_->ghost_count() * value_bytes), ghosts);
+  context_->attempt([&] {
+    context_->queue.upload(
+        x.slice(host_->own_columns() * value_bytes, host_->ghost_count() * value_bytes), ghosts);
+  });
 }
 
 void DeviceMatrix::apply(const std::string& kernel, const Buffer& y, const Buffer& x,
@@ -115,10 +119,12 @@ void DeviceMatrix::apply(const std::string& kernel, const Buffer& y, const Buffe
   const std::size_t items = context_->device.info().device_class == DeviceClass::gpu
                                 ? rows * lanes_
                                 : std::max(rows, host_->csr.values.size() / 16);
-  context_->queue.launch(
-      context_->kernel(real_, kernel), context_->device.grid_for(items),
-      {y, offsets_, indices_, values_, x, static_cast<Index>(rows), block_, lanes_, operands.b,
-       operands.weights, operands.of_x, operands.of_y, operands.of_residual});
+  context_->attempt([&] {
+    context_->queue.launch(
+        context_->kernel(real_, kernel), context_->device.grid_for(items),
+        {y, offsets_, indices_, values_, x, static_cast<Index>(rows), block_, lanes_, operands.b,
+         operands.weights, operands.of_x, operands.of_y, operands.of_residual});
+  });
   context_->flops += 2 * static_cast<double>(host_->csr.values.size());
 }
 

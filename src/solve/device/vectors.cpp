@@ -20,13 +20,17 @@ Vectors::Vectors(Context& context, std::size_t size, std::size_t capacity, std::
 }
 
 void Vectors::upload(const Buffer& to, std::span<const double> from) {
-  context_.queue.upload(column(to), from.data());
-  context_.queue.finish();
+  context_.attempt([&] {
+    context_.queue.upload(column(to), from.data());
+    context_.queue.finish();
+  });
 }
 
 void Vectors::download(std::span<double> to, const Buffer& from) {
-  context_.queue.download(to.data(), column(from));
-  context_.queue.finish();
+  context_.attempt([&] {
+    context_.queue.download(to.data(), column(from));
+    context_.queue.finish();
+  });
 }
 
 void Vectors::axpby(const Buffer& y, double a, const Buffer& x, double b) {
@@ -39,24 +43,31 @@ double Vectors::norm(const Buffer& x) {
 
 std::vector<double> Vectors::dots(const Buffer& basis, std::size_t columns, const Buffer& x) {
   const std::size_t partials = reduction_.groups * columns;
-  context_.queue.launch(context_.kernel(Real::fp64, "dot_columns"), reduction_,
-                        {sums_, basis, x, size_, static_cast<Index>(columns)});
-  context_.queue.download(host_sums_.data(), sums_.slice(0, partials * sizeof(double)));
-  context_.queue.finish();
+  context_.attempt([&] {
+    context_.queue.launch(context_.kernel(Real::fp64, "dot_columns"), reduction_,
+                          {sums_, basis, x, size_, static_cast<Index>(columns)});
+    context_.queue.download(host_sums_.data(), sums_.slice(0, partials * sizeof(double)));
+    context_.queue.finish();
+  });
   context_.flops += 2.0 * size_ * static_cast<double>(columns);
 
   std::vector<double> totals(columns);
   for (std::size_t i = 0; i < partials; ++i) totals[i % columns] += host_sums_.as<double>()[i];
+  totals.push_back(context_.has_failed() ? 1 : 0);  // the news travels with the sums, for free
   context_.ranks.sum(totals);
+  if (totals.back() > 0) context_.agree();
+  totals.pop_back();
   return totals;
 }
 
 void Vectors::add_columns(const Buffer& y, const Buffer& basis, std::span<const double> factors) {
-  context_.queue.upload(factors_.slice(0, factors.size_bytes()), factors.data());
-  const Event uploaded = context_.queue.record();
-  context_.sweep(Real::fp64, "add_columns", size_, 2 * static_cast<double>(factors.size()),
-                 {y, basis, size_, factors_, static_cast<Index>(factors.size())});
-  uploaded.wait(Deadline::after(Queue::default_timeout));
+  context_.attempt([&] {
+    context_.queue.upload(factors_.slice(0, factors.size_bytes()), factors.data());
+    const Event uploaded = context_.queue.record();
+    context_.sweep(Real::fp64, "add_columns", size_, 2 * static_cast<double>(factors.size()),
+                   {y, basis, size_, factors_, static_cast<Index>(factors.size())});
+    uploaded.wait(Deadline::after(Queue::default_timeout));
+  });
 }
 
 std::vector<double> Vectors::project_out(const Buffer& x, const Buffer& basis,

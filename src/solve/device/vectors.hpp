@@ -23,9 +23,9 @@ class Vectors {
     return basis.slice(index * size_ * sizeof(double), size_ * sizeof(double));
   }
 
-  void copy(const Buffer& to, const Buffer& from) { context_.queue.copy(column(to), column(from)); }
+  void copy(const Buffer& to, const Buffer& from) { store(to, 0, from); }
   void store(const Buffer& basis, std::size_t index, const Buffer& from) {
-    context_.queue.copy(column(basis, index), column(from));
+    context_.attempt([&] { context_.queue.copy(column(basis, index), column(from)); });
   }
   void upload(const Buffer& to, std::span<const double> from);
   void download(std::span<double> to, const Buffer& from);

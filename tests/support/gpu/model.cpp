@@ -169,6 +169,7 @@ bool Model::advance(Stream& stream, std::size_t position) {
     const std::string_view fault = step.name == owner.fault_in ? owner.fault : std::string_view();
     if (fault == "hang") return false;
     if (fault == "crash") crash();
+    require(fault != "fail", Code::illegal_address);
     if (fault != "skip") {
       char* written = step.run();
       if (fault == "flip") *written ^= 4;
