@@ -19,9 +19,9 @@ endif()
 
 if(CURL_HEADER_DIR)
   target_include_directories(gpuyard_transfer SYSTEM PRIVATE "${CURL_HEADER_DIR}")
-  set_property(SOURCE metadata/http.cpp PROPERTY COMPILE_DEFINITIONS GPUYARD_WITH_CURL)
+  set_property(SOURCE http.cpp PROPERTY COMPILE_DEFINITIONS GPUYARD_WITH_CURL)
 else()
-  message(STATUS "No libcurl headers: transfers cannot use etcd")
+  message(STATUS "No libcurl headers: transfers cannot use etcd or S3")
 endif()
 
 if(URING_FOUND)

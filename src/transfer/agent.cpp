@@ -8,6 +8,7 @@
 #include "transfer/routing.hpp"
 #include "transfer/shared_memory.hpp"
 #include "transfer/transports/file/open_file.hpp"
+#include "transfer/transports/s3/client.hpp"
 
 namespace gpuyard::transfer {
 namespace {
@@ -111,6 +112,17 @@ Region Agent::register_file(int fd, std::uint64_t offset, std::optional<std::uin
   return {engine(), engine()->regions().add({.range = range}, std::move(backing))};
 }
 
+Region Agent::register_object(const Bucket& bucket, std::string key,
+                              std::optional<std::uint64_t> id) {
+  static std::atomic<std::uint64_t> next_id = std::uint64_t{1} << 60U;
+  detail::require_object_key(key);
+  const Descriptor range{MemoryKind::object, 0, std::numeric_limits<std::int64_t>::max(),
+                         id ? *id : next_id++};
+  auto backing =
+      std::make_shared<Backing>(Backing{.bucket = bucket.client(), .key = std::move(key)});
+  return {engine(), engine()->regions().add({.range = range}, std::move(backing))};
+}
+
 std::string Agent::metadata() const {
   return engine()->full_metadata();
 }
@@ -120,7 +132,7 @@ std::string Agent::partial_metadata(std::span<const Region* const> regions) cons
   for (const Region* region : regions) {
     require_same_agent(engine_, region != nullptr ? region->engine_ : nullptr, "a region");
     if (!region->entry_->is_offered()) {
-      throw InputError("a file or a local-only region cannot be offered to peers");
+      throw InputError("an object, a file or a local-only region cannot be offered to peers");
     }
     metadata.regions.push_back(*region->entry_);
   }

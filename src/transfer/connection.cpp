@@ -202,7 +202,7 @@ void Connection::prepare(Transport& transport, Link& link, Plan& plan) {
   }
   link.prepare(plan);
   lock.unlock();
-  plan.cut(link.limits());
+  link.cut(plan);
 }
 
 Failure Connection::revocation() const {

@@ -12,6 +12,8 @@ std::string_view to_string(MemoryKind kind) {
       return "device";
     case MemoryKind::file:
       return "file";
+    case MemoryKind::object:
+      return "object";
   }
   return "unknown";
 }

@@ -34,6 +34,10 @@ std::byte* Region::data() const {
   return range.kind == MemoryKind::host ? reinterpret_cast<std::byte*>(range.address) : nullptr;
 }
 
+std::shared_ptr<void> Region::share_memory() const {
+  return entry_ && entry_->mappable ? entry_->backing()->memory : nullptr;
+}
+
 void Region::deregister(Deadline deadline) {
   const auto engine = std::move(engine_);
   if (const auto entry = std::move(entry_)) engine->deregister(*entry, deadline);

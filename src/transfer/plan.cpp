@@ -79,8 +79,14 @@ class Side {
 };
 
 void require_rights(const Plan& plan) {
-  if (plan.local_kind == MemoryKind::file) {
-    throw InputError("a file is the remote side of a request, with the agent itself as the peer");
+  if (is_storage(plan.local_kind)) {
+    throw InputError(
+        fmt::format("{} is the remote side of a request, with the agent itself as the peer",
+                    plan.local_kind == MemoryKind::file ? "a file" : "an object"));
+  }
+  if (plan.local_kind == MemoryKind::device && plan.remote_kind == MemoryKind::object &&
+      plan.writes()) {
+    throw InputError("an object is written from host memory; copy the data there first");
   }
   for (const auto& region : plan.remote) {
     if (region->access == Access::read_write) continue;

@@ -16,6 +16,12 @@
 namespace gpuyard::transfer::detail {
 
 class OpenFile;
+class S3Client;
+
+/// Storage belongs to one agent, and is only ever the remote side of its requests to itself.
+constexpr bool is_storage(MemoryKind kind) {
+  return kind == MemoryKind::file || kind == MemoryKind::object;
+}
 
 /// What metadata says of a region.
 struct RegionRecord {
@@ -37,7 +43,7 @@ struct RegionRecord {
 
   /// Whether it belongs in metadata.
   [[nodiscard]] bool is_offered() const {
-    return access != Access::local_only && range.kind != MemoryKind::file && !is_staging;
+    return access != Access::local_only && !is_storage(range.kind) && !is_staging;
   }
 
   bool operator==(const RegionRecord&) const = default;
@@ -51,6 +57,8 @@ struct Backing {
   std::shared_ptr<OpenFile> file;
   UniqueFd memfd;
   std::shared_ptr<void> memory;
+  std::shared_ptr<S3Client> bucket;
+  std::string key;
 };
 
 /// A region of this agent, or of a peer, which has only its record.

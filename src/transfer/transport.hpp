@@ -57,6 +57,9 @@ class Link {
   /// transport.
   virtual void prepare(Plan& /*plan*/) {}
 
+  /// Cuts a prepared plan into batches. Throws InputError.
+  virtual void cut(Plan& plan) { plan.cut(limits_); }
+
   /// Sees to it that the job's batches are claimed and settled. Must not block.
   virtual void start(const std::shared_ptr<Job>& job) = 0;
 

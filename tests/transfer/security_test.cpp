@@ -13,10 +13,13 @@
 
 #if __has_include(<openssl/hmac.h>)
 #include <openssl/hmac.h>
+#include <openssl/sha.h>
 static_assert(
     std::is_same_v<decltype(gpuyard::transfer::detail::Libcrypto::hmac), decltype(&HMAC)>);
 static_assert(
     std::is_same_v<decltype(gpuyard::transfer::detail::Libcrypto::sha256), decltype(&EVP_sha256)>);
+static_assert(
+    std::is_same_v<decltype(gpuyard::transfer::detail::Libcrypto::digest), decltype(&SHA256)>);
 #endif
 
 namespace gpuyard::transfer::testing {

@@ -20,6 +20,8 @@ class Device;
 
 namespace gpuyard::transfer {
 
+class Bucket;
+
 struct AgentOptions {
   /// The transports that may be used. Empty: those in GPUYARD_TRANSPORTS, or else all.
   std::vector<std::string> transports;
@@ -95,6 +97,12 @@ class Agent {
   [[nodiscard]] Region register_file(int fd, std::uint64_t offset = 0,
                                      std::optional<std::uint64_t> bytes = std::nullopt);
 
+  /// An object, too, is the remote side of a request to self(). It need not exist yet, and the
+  /// region has no end. A write replaces it whole, so its descriptors must cover it from offset 0
+  /// without a gap. Descriptors name it by `id`, which by default is a new number.
+  [[nodiscard]] Region register_object(const Bucket& bucket, std::string key,
+                                       std::optional<std::uint64_t> id = std::nullopt);
+
   /// What a peer needs to reach this agent and its regions. It is a credential.
   [[nodiscard]] std::string metadata() const;
 
@@ -110,7 +118,7 @@ class Agent {
   /// Ends its requests and disconnects. False if there is no such peer.
   bool remove_peer(std::string_view peer_name);
 
-  /// This agent as a peer, for files and for copies between its own regions.
+  /// This agent as a peer, for files, objects, and copies between its own regions.
   [[nodiscard]] Peer self() const;
 
   /// Each throws NotRegistered unless every descriptor lies within one region.

@@ -9,7 +9,7 @@
 
 namespace gpuyard::transfer {
 
-enum class MemoryKind : std::uint8_t { host, device, file };
+enum class MemoryKind : std::uint8_t { host, device, file, object };
 
 std::string_view to_string(MemoryKind kind);
 
@@ -19,12 +19,12 @@ class NotRegistered : public InputError {
   using InputError::InputError;
 };
 
-/// A range of memory or of a file.
+/// A range of memory, of a file or of an object.
 struct Descriptor {
   MemoryKind kind = MemoryKind::host;
-  std::uint64_t address = 0;  ///< in its owner's process; for a file, the offset
+  std::uint64_t address = 0;  ///< in its owner's process; in a file or an object, the offset
   std::uint64_t bytes = 0;
-  std::uint64_t id = 0;  ///< the device's index, or the file descriptor; ignored for host memory
+  std::uint64_t id = 0;  ///< the device's index, the file descriptor, or the object's number
 
   static Descriptor host(const void* data, std::uint64_t size) {
     return {MemoryKind::host, reinterpret_cast<std::uintptr_t>(data), size};

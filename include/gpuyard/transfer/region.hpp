@@ -19,7 +19,7 @@ inline constexpr Seconds default_patience{5};
 /// What peers may do with a region. Its own agent may always use it as a request's local side.
 enum class Access : std::uint8_t { read_write, read_only, local_only };
 
-/// Registered memory, or part of a file. Destroying the handle deregisters it.
+/// Registered memory, part of a file, or an object. Destroying the handle deregisters it.
 class Region {
  public:
   Region() = default;
@@ -38,6 +38,9 @@ class Region {
 
   /// Null unless this is host memory.
   [[nodiscard]] std::byte* data() const;
+
+  /// Keeps what Agent::allocate() made mapped past the region's end. Null for other regions.
+  [[nodiscard]] std::shared_ptr<void> share_memory() const;
 
   /// Ends every request that uses the region, here and in peers. Once it has returned, none touches
   /// the memory again. Throws Timeout if a silent peer may still do so, which only `ipc` and `ucx`

@@ -137,6 +137,8 @@ void Rank::allocate() {
       own.space = make_device_space(agent_, *own.device, bytes);
     } else if (memory_of(own.end) == MemoryKind::file) {
       own.space = make_file_space(agent_, settings_, own.pair, bytes);
+    } else if (memory_of(own.end) == MemoryKind::object) {
+      own.space = make_object_space(agent_, settings_);
     } else {
       own.space = make_host_space(agent_, settings_, bytes);
     }
@@ -155,6 +157,12 @@ Json Rank::introduce() {
       Json::object({{"card", card}, {"metadata", detail::to_base64(agent_.metadata())}}));
   for (Own& own : own_) {
     if (own.end != End::initiator) continue;
+    if (settings_.uses_storage()) {
+      Space* storage = std::next(&own)->space.get();
+      pairings_.push_back(
+          {own.pair, *own.space, agent_.self(), std::bind_front(&Space::locate, storage)});
+      continue;
+    }
     const int rank = settings_.target_rank(own.pair);
     const Peer peer = agent_.add_peer(
         detail::from_base64(all.at(static_cast<std::size_t>(rank)).get<std::string>("metadata")));
@@ -163,8 +171,8 @@ Json Rank::introduce() {
     for (int earlier = 0; earlier < own.pair; ++earlier) {
       if (settings_.target_rank(earlier) == rank) ++place;
     }
-    if (settings_.uses_files()) place = 2 * place + 1;
-    pairings_.push_back({own.pair, *own.space, peer, peer.regions().at(place)});
+    pairings_.push_back({own.pair, *own.space, peer,
+                         std::bind_front(&Descriptor::slice, peer.regions().at(place))});
   }
   return Json::array(all, [](const Json& other) { return other["card"]; });
 }
@@ -172,7 +180,9 @@ Json Rank::introduce() {
 Json Rank::run_size(const Layout& layout) {
   const bool checks = settings_.is_on("check_consistency");
   for (Own& own : own_) {
-    if (checks) layout.fill(own.end, own.pair, *own.space);
+    const bool must_exist =
+        memory_of(own.end) == MemoryKind::object && own.end != layout.destination();
+    if (checks || must_exist) layout.fill(own.end, own.pair, *own.space);
   }
   const auto barrier = [&] { team_.share({}); };
   barrier();

@@ -66,7 +66,7 @@ Json run_with_own_ranks(const Settings& settings, const Observer& observer) {
 
 Json run(const Flags& flags, const Observer& observer) {
   const Flags all = with_config_file(flags);
-  const bool alone = Settings(all).uses_files();
+  const bool alone = Settings(all).uses_storage();
   const auto launch = alone ? std::nullopt : Launch::from_environment();
   const Settings settings(launch ? with_counts(all, launch->size) : all);
   const bool speaks = !launch || launch->rank == 0;

@@ -65,11 +65,13 @@ void Settings::read_backend() {
   };
   initiator_memory = memory("initiator_seg_type");
   target_memory = memory("target_seg_type");
-  transport =
-      to_lower(choice("backend", {"auto", "shm", "cma", "ipc", "tcp", "UCX", "POSIX", "file"}));
+  transport = to_lower(
+      choice("backend", {"auto", "shm", "cma", "ipc", "tcp", "UCX", "POSIX", "file", "OBJ", "s3"}));
   if (transport == "auto") transport.clear();
   if (transport == "posix") transport = "file";
   if (transport == "file") target_memory = MemoryKind::file;
+  if (transport == "obj") transport = "s3";
+  if (transport == "s3") target_memory = MemoryKind::object;
   if (transport == "ipc" &&
       (initiator_memory != MemoryKind::device || target_memory != MemoryKind::device)) {
     throw InputError("--backend ipc needs --initiator_seg_type VRAM --target_seg_type VRAM");
@@ -91,8 +93,9 @@ void Settings::read_scheme() {
                     "--num_target_dev is {}",
                     scheme, what, initiators, targets));
   };
-  if (uses_files()) {
-    require(initiators == 1 && targets == 1, "one device a side for files");
+  if (uses_storage()) {
+    require(initiators == 1 && targets == 1, "one device a side for files and objects");
+    if (target_memory == MemoryKind::object) return;
     const auto names = list("filenames");
     targets = static_cast<int>(names.empty() ? number("num_files", 1, 1024) : names.size());
     return;
@@ -159,7 +162,7 @@ std::vector<std::uint64_t> Settings::sweep(const std::string& what) const {
 }
 
 int Settings::ranks() const {
-  if (uses_files()) return 1;
+  if (uses_storage()) return 1;
   return process_per_device ? initiators + targets : 2;
 }
 
@@ -168,7 +171,7 @@ int Settings::initiator_rank(int pair) const {
 }
 
 int Settings::target_rank(int pair) const {
-  if (uses_files()) return 0;
+  if (uses_storage()) return 0;
   return process_per_device ? initiators + target_of(pair) : 1;
 }
 
@@ -191,6 +194,23 @@ EtcdOptions Settings::etcd() const {
           .ca_file = text("etcd_cacert"),
           .certificate_file = text("etcd_cert"),
           .key_file = text("etcd_key")};
+}
+
+S3Options Settings::s3() const {
+  std::string endpoint = text("obj_endpoint_override");
+  if (!endpoint.empty() && !contains(endpoint, "://")) {
+    endpoint.insert(0, choice("obj_scheme", {"http", "https"}) + "://");
+  }
+  const std::string addressing = "obj_use_virtual_addressing";
+  return {.bucket = text("obj_bucket_name"),
+          .endpoint = endpoint,
+          .region = text("obj_region"),
+          .access_key = text("obj_access_key"),
+          .secret_key = text("obj_secret_key"),
+          .session_token = text("obj_session_token"),
+          .ca_file = text("obj_ca_bundle"),
+          .virtual_addressing =
+              flags.contains(addressing) ? std::optional(is_on(addressing)) : std::nullopt};
 }
 
 }  // namespace gpuyard::transfer::bench

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "gpuyard/transfer/bucket.hpp"
 #include "gpuyard/transfer/etcd_directory.hpp"
 
 namespace gpuyard::transfer::bench {
@@ -67,7 +68,10 @@ struct Settings {
                                      std::uint64_t most = 1'000'000'000) const;
   [[nodiscard]] bool is_on(const std::string& name) const;
 
-  [[nodiscard]] bool uses_files() const { return target_memory == MemoryKind::file; }
+  /// Files or objects, which need no second process.
+  [[nodiscard]] bool uses_storage() const {
+    return target_memory == MemoryKind::file || target_memory == MemoryKind::object;
+  }
 
   /// Every scheme is this many pairs of an initiator and a target.
   [[nodiscard]] int pairs() const { return std::max(initiators, targets); }
@@ -82,6 +86,7 @@ struct Settings {
   [[nodiscard]] std::string fingerprint() const;
 
   [[nodiscard]] EtcdOptions etcd() const;
+  [[nodiscard]] S3Options s3() const;
 
  private:
   [[nodiscard]] std::string choice(const std::string& name,

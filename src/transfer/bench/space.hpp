@@ -8,12 +8,17 @@
 
 namespace gpuyard::transfer::bench {
 
-/// The registered memory or file of one end of a pair.
+/// The registered memory, file or objects of one end of a pair.
 class Space {
  public:
   virtual ~Space() = default;
 
   [[nodiscard]] const Region& region() const { return region_; }
+
+  /// Where a block lies, for a request of this process.
+  [[nodiscard]] virtual Descriptor locate(std::uint64_t offset, std::uint64_t bytes) {
+    return region_.slice(offset, bytes);
+  }
 
   /// Registers a part of it once more, for --reregister_mem.
   [[nodiscard]] virtual Region register_part(Agent& agent, std::uint64_t offset,
@@ -31,6 +36,7 @@ std::unique_ptr<Space> make_host_space(Agent& agent, const Settings& settings, s
 std::unique_ptr<Space> make_device_space(Agent& agent, const Device& device, std::uint64_t bytes);
 std::unique_ptr<Space> make_file_space(Agent& agent, const Settings& settings, int number,
                                        std::uint64_t bytes);
+std::unique_ptr<Space> make_object_space(Agent& agent, const Settings& settings);
 
 /// What this process can take of the host's memory, by /proc and its cgroup.
 std::uint64_t free_host_bytes();

@@ -30,7 +30,7 @@ class Slot {
         local_offsets_(local.begin(), local.end()),
         indices_(local.size()) {
     std::iota(indices_.begin(), indices_.end(), 0);
-    for (const auto offset : remote) remote_.add(pairing.remote.slice(offset, layout.block));
+    for (const auto offset : remote) remote_.add(pairing.remote_block(offset, layout.block));
     if (selects_) prepared_remote_ = agent.prepare(pairing.peer, remote_);
     describe_local(pairing.local.region(), 0);
     create();  // connects, which is no part of any figure

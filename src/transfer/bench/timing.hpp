@@ -12,7 +12,7 @@ struct Pairing {
   int pair;
   Space& local;
   Peer peer;
-  Descriptor remote;
+  std::function<Descriptor(std::uint64_t offset, std::uint64_t bytes)> remote_block;
 };
 
 /// Runs one size on all of this rank's pairs, and returns its figures. `start_together` is called

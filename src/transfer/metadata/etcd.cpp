@@ -7,8 +7,8 @@
 
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "transfer/http.hpp"
 #include "transfer/metadata/base64.hpp"
-#include "transfer/metadata/http.hpp"
 
 namespace gpuyard::transfer::detail {
 namespace {
@@ -53,24 +53,27 @@ Etcd::Etcd(EtcdOptions options) : options_(std::move(options)) {
   }
 }
 
-HttpPost Etcd::post_to(std::size_t member, std::string_view path, const Json& request) const {
-  return {fmt::format("{}/v3/{}", options_.endpoints[member % options_.endpoints.size()], path),
-          request.dump(),
-          options_.ca_file,
-          options_.certificate_file,
-          options_.key_file,
-          options_.timeout};
+HttpCall Etcd::post_to(std::size_t member, std::string_view path, const iovec& body) const {
+  return {
+      .method = "POST",
+      .url = fmt::format("{}/v3/{}", options_.endpoints[member % options_.endpoints.size()], path),
+      .body = {&body, 1},
+      .tls = {options_.ca_file, options_.certificate_file, options_.key_file},
+      .connect_timeout = options_.timeout};
 }
 
 Json Etcd::call(std::string_view path, const Json& request) {
+  const std::string text = request.dump();
+  const iovec body = piece_of(text);
   std::vector<std::string> reasons;
   const std::size_t count = options_.endpoints.size();
   for (std::size_t member = member_; reasons.size() < count; ++member) {
-    HttpPost post = post_to(member, path, request);
+    HttpCall post = post_to(member, path, body);
     post.deadline = Deadline::after(options_.timeout);
     try {
       std::string answer;
-      const long status = http_post(post, [&](auto piece) { append_answer(answer, piece); });
+      const auto append = [&](const auto& /*head*/, auto piece) { append_answer(answer, piece); };
+      const long status = HttpClient().perform(post, append).status;
       if (status != 200) {
         throw Error(fmt::format("status {}, {}", status, printable(trim(answer).substr(0, 200))));
       }
@@ -129,10 +132,12 @@ void Etcd::revoke_lease(const std::string& lease) {
 
 void Etcd::watch(const std::string& prefix, const Flag& stop,
                  const std::function<void(const std::optional<std::string>&)>& changed) {
-  HttpPost post = post_to(member_, "watch", Json::object({{"create_request", key_range(prefix)}}));
+  const std::string text = Json::object({{"create_request", key_range(prefix)}}).dump();
+  const iovec body = piece_of(text);
+  HttpCall post = post_to(member_, "watch", body);
   post.stop_fd = stop.fd();
   std::string unread;
-  http_post(post, [&](std::string_view piece) {
+  HttpClient().perform(post, [&](const HttpAnswer& /*head*/, std::string_view piece) {
     append_answer(unread, piece);
     for (std::size_t end = 0; (end = unread.find('\n')) != std::string::npos;) {
       const Json result = Json::parse(unread.substr(0, end), "etcd's watch")["result"];

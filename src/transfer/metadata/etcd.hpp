@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/uio.h>
+
 #include <atomic>
 #include <functional>
 #include <mutex>
@@ -11,7 +13,7 @@
 
 namespace gpuyard::transfer::detail {
 
-struct HttpPost;
+struct HttpCall;
 
 /// A client of etcd's JSON gateway. Safe in threads. Every call throws Unavailable when no member
 /// answers.
@@ -52,8 +54,8 @@ class Etcd {
 
  private:
   Json call(std::string_view path, const Json& request);
-  [[nodiscard]] HttpPost post_to(std::size_t member, std::string_view path,
-                                 const Json& request) const;
+  [[nodiscard]] HttpCall post_to(std::size_t member, std::string_view path,
+                                 const iovec& body) const;
 
   EtcdOptions options_;
   std::atomic<std::size_t> member_ = 0;  ///< the one that answered last

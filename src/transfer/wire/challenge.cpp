@@ -24,6 +24,12 @@ Libcrypto load_libcrypto() {
   Libcrypto functions;
   library->bind(functions.sha256, "EVP_sha256");
   library->bind(functions.hmac, "HMAC");
+  library->bind(functions.digest, "SHA256");
+  return functions;
+}
+
+const Libcrypto& libcrypto() {
+  static const Libcrypto functions = load_libcrypto();
   return functions;
 }
 
@@ -62,12 +68,21 @@ std::uint64_t random_number() {
 }
 
 std::string hmac_sha256(std::string_view key, std::string_view message) {
-  static const Libcrypto crypto = load_libcrypto();
+  const Libcrypto& crypto = libcrypto();
   std::string result(proof_bytes, '\0');
   if (crypto.hmac(crypto.sha256(), key.data(), static_cast<int>(key.size()),
                   reinterpret_cast<const unsigned char*>(message.data()), message.size(),
                   reinterpret_cast<unsigned char*>(result.data()), nullptr) == nullptr) {
     throw Unavailable("OpenSSL refuses to compute HMAC-SHA256; check its configuration");
+  }
+  return result;
+}
+
+std::string sha256(std::string_view message) {
+  std::string result(proof_bytes, '\0');
+  if (libcrypto().digest(reinterpret_cast<const unsigned char*>(message.data()), message.size(),
+                         reinterpret_cast<unsigned char*>(result.data())) == nullptr) {
+    throw Unavailable("OpenSSL refuses to compute SHA-256; check its configuration");
   }
   return result;
 }

@@ -31,6 +31,7 @@ std::uint64_t random_number();
 /// Loads OpenSSL's libcrypto on first use, so that other commands do not pay for it. Throws
 /// Unavailable.
 std::string hmac_sha256(std::string_view key, std::string_view message);
+std::string sha256(std::string_view message);
 
 /// The server's part. Returns the caller's name, or throws Error.
 std::string challenge_caller(int socket, const Credential& credential, Deadline deadline);

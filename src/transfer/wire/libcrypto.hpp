@@ -6,12 +6,14 @@ struct evp_md_st;
 
 namespace gpuyard::transfer::detail {
 
-/// The two functions of OpenSSL that the challenge needs, the same in 1.1 and 3.
+/// The functions of OpenSSL that the challenge and S3 need, the same in 1.1 and 3.
 struct Libcrypto {
   const evp_md_st* (*sha256)() = nullptr;
   unsigned char* (*hmac)(const evp_md_st* digest, const void* key, int key_bytes,
                          const unsigned char* message, std::size_t message_bytes,
                          unsigned char* result, unsigned* result_bytes) = nullptr;
+  unsigned char* (*digest)(const unsigned char* message, std::size_t bytes,
+                           unsigned char* result) = nullptr;
 };
 
 }  // namespace gpuyard::transfer::detail

@@ -1,7 +1,7 @@
 #include <future>
 
+#include "transfer/http.hpp"
 #include "transfer/metadata/base64.hpp"
-#include "transfer/metadata/http.hpp"
 #include "transfer/system/servers.hpp"
 
 namespace gpuyard::transfer::testing {
@@ -20,8 +20,11 @@ class Etcd : public OnOwnHost {
     const Json range = Json::object(
         {{"key", detail::to_base64("/gpuyard/")}, {"range_end", detail::to_base64("/gpuyard0")}});
     std::string answer;
-    detail::http_post({.url = endpoint + std::string("/v3/kv/range"), .body = range.dump()},
-                      [&](std::string_view piece) { answer += piece; });
+    const std::string text = range.dump();
+    const iovec body = detail::piece_of(text);
+    detail::HttpClient().perform(
+        {.method = "POST", .url = endpoint + std::string("/v3/kv/range"), .body = {&body, 1}},
+        [&](const auto& /*head*/, std::string_view piece) { answer += piece; });
     std::map<std::string, std::string> all;
     const Json parsed = Json::parse(answer, "etcd's answer");
     for (const Json& entry : parsed["kvs"].items()) {

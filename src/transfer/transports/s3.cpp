@@ -1,0 +1,193 @@
+// Objects in S3 buckets: each batch is one ranged read, or one part of an upload.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <future>
+
+#include "transfer/engine.hpp"
+#include "transfer/pool.hpp"
+#include "transfer/transports/s3/object_move.hpp"
+
+namespace gpuyard::transfer::detail {
+namespace {
+
+/// Calls spend their time waiting for the server, so this does not follow the cores.
+constexpr int parallel_calls = 16;
+constexpr std::uint64_t most_parts = 10000;
+
+std::uint64_t object_of(const Plan& plan, const Segment& segment) {
+  return plan.remote[segment.remote_region]->serial;
+}
+
+/// Appends the batches for the segments of one object, which are in order of their offsets.
+void cut_object(std::span<const Segment> segments, Plan& plan) {
+  const auto object = plan.remote[segments.front().remote_region]->backing();
+  std::uint64_t part_bytes = object->bucket->part_bytes();
+  if (plan.writes()) {
+    part_bytes =
+        std::max(part_bytes, (segments.back().remote + segments.back().bytes) / most_parts + 1);
+  }
+  std::uint64_t end = 0;
+  std::uint64_t room = 0;
+  for (Segment rest : segments) {
+    if (rest.remote != end && plan.writes()) {
+      throw InputError(fmt::format(
+          "a write replaces {} whole, so it must cover it from offset 0 with no gap or overlap; "
+          "a descriptor starts at {} where {} is due",
+          object->bucket->name_of(object->key), rest.remote, end));
+    }
+    if (rest.remote != end) room = 0;
+    end = rest.remote + rest.bytes;
+    while (rest.bytes > 0) {
+      if (room == 0) {
+        room = part_bytes;
+        plan.batch_ends.emplace_back();
+      }
+      const std::uint64_t bytes = std::min(room, rest.bytes);
+      plan.segments.emplace_back(rest).bytes = bytes;
+      plan.batch_ends.back() = plan.segments.size();
+      rest.local += bytes;
+      rest.remote += bytes;
+      rest.bytes -= bytes;
+      room -= bytes;
+    }
+  }
+}
+
+class S3Link final : public PooledLink {
+ public:
+  explicit S3Link(Engine& engine)
+      : PooledLink(std::make_shared<Pool>("gpuyard-s3", parallel_calls), Batches::may_block, {},
+                   {20e-3, 0, 500e6}),
+        engine_(engine) {}
+
+  void cut(Plan& plan) override {
+    auto segments = std::exchange(plan.segments, {});
+    std::ranges::sort(segments, {}, [&](const Segment& segment) {
+      return std::pair(object_of(plan, segment), segment.remote);
+    });
+    plan.batch_ends.clear();
+    for (auto first = segments.begin(); first != segments.end();) {
+      const auto last = std::find_if(first, segments.end(), [&](const Segment& segment) {
+        return object_of(plan, segment) != object_of(plan, *first);
+      });
+      cut_object({first, last}, plan);
+      first = last;
+    }
+  }
+
+  void start(const std::shared_ptr<Job>& job) override {
+    const auto moves = std::make_shared<Moves>();
+    {
+      const std::lock_guard lock(mutex_);
+      posts_[job.get()] = moves;
+    }
+    job->hold({nullptr, [this, key = job.get(), moves](void*) { end_post(key, moves); }});
+    PooledLink::start(job);
+  }
+
+  void close() override {
+    pool().close();
+    std::unique_lock lock(mutex_);
+    const auto clean_ups = std::exchange(clean_ups_, {});
+    lock.unlock();
+    for (const auto& clean_up : clean_ups) clean_up.wait();
+  }
+
+ private:
+  /// A post's objects, by their first batches.
+  using Moves = std::map<std::size_t, ObjectMove>;
+
+  void run(Job& job, std::size_t batch) override {
+    const Plan& plan = job.plan();
+    const auto segments = plan.batch(batch);
+    std::vector<iovec> pieces;
+    pieces.reserve(segments.size());
+    for (const Segment& segment : segments) pieces.push_back({segment.local_data(), segment.bytes});
+    auto& [first_batch, move] = move_of(job, batch);
+    const auto give_up = [&] { return job.give_up(); };
+    try {
+      if (plan.writes()) {
+        move.write(batch - first_batch, pieces, give_up);
+      } else {
+        move.read(segments.front().remote, pieces, give_up);
+      }
+    } catch (const S3Unconfirmed&) {
+      job.add_straggler();
+      throw;
+    }
+  }
+
+  Moves::value_type& move_of(const Job& job, std::size_t batch) {
+    const Plan& plan = job.plan();
+    const Segment& segment = plan.batch(batch).front();
+    const auto batches = std::ranges::equal_range(
+        plan.batch_ends, object_of(plan, segment), {},
+        [&](std::size_t end) { return object_of(plan, plan.segments[end - 1]); });
+    const auto first = static_cast<std::size_t>(batches.begin() - plan.batch_ends.begin());
+    const auto object = plan.remote[segment.remote_region]->backing();
+    const std::lock_guard lock(mutex_);
+    return *posts_.at(&job)->try_emplace(first, object->bucket, object->key, batches.size()).first;
+  }
+
+  /// A server keeps, and bills, the parts of an unfinished upload until it is told to free them.
+  void end_post(const Job* job, const std::shared_ptr<Moves>& moves) {
+    const std::lock_guard lock(mutex_);
+    // The job may have been posted again already.
+    if (const auto post = posts_.find(job); post != posts_.end() && post->second == moves) {
+      posts_.erase(post);
+    }
+    std::erase_if(clean_ups_, [](const auto& clean_up) {
+      return clean_up.wait_for(Seconds(0)) == std::future_status::ready;
+    });
+    for (auto& [first_batch, move] : *moves) {
+      if (auto call = move.clean_up()) {
+        clean_ups_.push_back(std::async(std::launch::async, [this, call = std::move(call)] {
+          try {
+            call();
+          } catch (const Error& error) {
+            engine_.warn(fmt::format("an unfinished upload's parts may remain: {}", error.what()));
+          }
+        }));
+      }
+    }
+  }
+
+  Engine& engine_;
+  std::mutex mutex_;
+  std::map<const Job*, std::shared_ptr<Moves>> posts_;
+  std::vector<std::future<void>> clean_ups_;
+};
+
+class S3 final : public Transport {
+ public:
+  explicit S3(Engine& engine)
+      : Transport(
+            {.info = {.name = "s3",
+                      .summary = "this agent's objects, in ranged reads and multipart uploads",
+                      .remote_kinds = {MemoryKind::object}},
+             .rank = 70}),
+        engine_(engine) {}
+
+  std::string objection(const Shape& shape) override {
+    return shape.local == MemoryKind::host ? "" : needs_staging;
+  }
+
+  std::shared_ptr<Link> connect(Connection& /*self*/, const std::string& /*greeting*/) override {
+    return std::make_shared<S3Link>(engine_);
+  }
+
+ private:
+  Engine& engine_;
+};
+
+}  // namespace
+
+namespace transports {
+std::unique_ptr<Transport> s3(Engine& engine) {
+  return std::make_unique<S3>(engine);
+}
+}  // namespace transports
+
+}  // namespace gpuyard::transfer::detail

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <mutex>
+
+#include "gpuyard/error.hpp"
+#include "gpuyard/transfer/bucket.hpp"
+#include "transfer/http.hpp"
+
+namespace gpuyard::transfer::detail {
+
+/// Throws InputError unless S3 allows the key.
+void require_object_key(std::string_view key);
+
+/// The text of the first element of that name, or nothing. S3's answers need no more of XML.
+std::string xml_text(std::string_view document, std::string_view element);
+
+/// The server has answered with an error.
+class S3Refusal : public Error {
+ public:
+  S3Refusal(const std::string& message, long http_status, std::string error_code)
+      : Error(message), status(http_status), code(std::move(error_code)) {}
+
+  long status;
+  std::string code;
+};
+
+/// A call that replaces an object went out whole, and no answer came: it may yet take effect.
+class S3Unconfirmed : public Error {
+ public:
+  using Error::Error;
+};
+
+struct S3Call {
+  std::string method;
+  std::string key;  ///< empty for the bucket itself
+  std::map<std::string, std::string> query;
+  std::span<const iovec> body;
+  /// Where given, these are filled with the object's bytes from `offset` on.
+  std::span<const iovec> into;
+  std::uint64_t offset = 0;
+  bool commits = false;  ///< it replaces the object
+  /// Says when the caller has given the call up, and until when a commit's answer is still awaited.
+  std::function<std::optional<Deadline>()> give_up;
+};
+
+struct S3Answer {
+  HttpAnswer http;
+  std::string text;
+};
+
+/// Signs calls to one bucket, and repeats those that fail for a passing reason. Safe in threads.
+class S3Client {
+ public:
+  explicit S3Client(S3Options options);
+
+  [[nodiscard]] const std::string& bucket() const { return settled_.bucket; }
+  [[nodiscard]] const std::string& region() const { return settled_.region; }
+  [[nodiscard]] std::uint64_t part_bytes() const { return settled_.part_bytes; }
+
+  /// "s3://bucket/key", for errors.
+  [[nodiscard]] std::string name_of(std::string_view key) const;
+
+  /// Throws S3Refusal, S3Unconfirmed, or Unavailable where the server cannot be reached.
+  S3Answer call(const S3Call& call);
+
+ private:
+  S3Answer attempt(const S3Call& call, HttpClient& http);
+  [[nodiscard]] HttpCall describe(const S3Call& call);
+  [[nodiscard]] S3Refusal refusal(const S3Call& call, const S3Answer& answer) const;
+  [[nodiscard]] S3Options credentials();
+  std::shared_ptr<HttpClient> borrow_connection();
+
+  const S3Options given_;
+  const S3Options settled_;
+  std::string scheme_;
+  std::string host_;
+  std::string bucket_path_;
+
+  std::mutex mutex_;
+  S3Options credentials_;
+  Stopwatch credentials_age_;
+  std::vector<std::unique_ptr<HttpClient>> idle_;
+};
+
+}  // namespace gpuyard::transfer::detail

@@ -1,0 +1,119 @@
+#include "transfer/transports/s3/profile.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "base/environment.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
+
+namespace gpuyard::transfer::detail {
+namespace {
+
+using Settings = std::map<std::string, std::string>;
+
+/// The first of them that is set.
+std::string variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    std::string value(trim(environment(name).value_or("")));
+    if (!value.empty()) return value;
+  }
+  return "";
+}
+
+std::filesystem::path aws_file(const char* name_variable, const char* usual_name) {
+  std::string path = variable({name_variable});
+  if (path.empty()) path = fmt::format("~/.aws/{}", usual_name);
+  if (!path.starts_with("~/")) return path;
+  const std::string home = variable({"HOME"});
+  return home.empty() ? "" : home + path.substr(1);
+}
+
+/// The settings of one profile in a file, or nothing where it has no such section.
+std::optional<Settings> read_profile(const std::filesystem::path& path, std::string_view profile) {
+  std::error_code ignored;
+  if (!is_regular_file(path, ignored)) return std::nullopt;
+  const std::string text = read_user_text(path, 1U << 20U);
+  std::optional<Settings> settings;
+  bool within = false;
+  int number = 0;
+  for (std::string_view line : lines(text)) {
+    ++number;
+    line = trim(line);
+    if (line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
+    const std::size_t mark = line.find(line.starts_with('[') ? ']' : '=');
+    if (mark == std::string_view::npos) {
+      // The line is not quoted, since it may hold a secret.
+      throw InputError(
+          fmt::format("{}:{}: expected `[profile]` or `name = value`", path.native(), number));
+    }
+    if (line.starts_with('[')) {
+      std::string_view section = trim(line.substr(1, mark - 1));
+      if (section.starts_with("profile ")) section = trim(section.substr(section.find(' ')));
+      within = section == profile;
+      if (within && !settings) settings.emplace();
+    } else if (within) {
+      (*settings)[to_lower(trim(line.substr(0, mark)))] = trim(line.substr(mark + 1));
+    }
+  }
+  return settings;
+}
+
+Settings read_profile_files(const std::string& named) {
+  const std::string profile = named.empty() ? "default" : named;
+  const auto credentials_file = aws_file("AWS_SHARED_CREDENTIALS_FILE", "credentials");
+  const auto config_file = aws_file("AWS_CONFIG_FILE", "config");
+  const auto credentials = read_profile(credentials_file, profile);
+  const auto config = read_profile(config_file, profile);
+  if (!named.empty() && !credentials && !config) {
+    throw InputError(fmt::format("the AWS profile '{}' is in neither {} nor {}", named,
+                                 credentials_file.native(), config_file.native()));
+  }
+  Settings settings = credentials.value_or(Settings{});
+  settings.merge(config.value_or(Settings{}));
+  return settings;
+}
+
+void fill(std::string& setting, const std::string& value) {
+  if (setting.empty()) setting = value;
+}
+
+}  // namespace
+
+S3Options with_aws_environment(S3Options options) {
+  const auto take_keys = [&](const std::string& key, const std::string& secret,
+                             const std::string& token) {
+    if (!options.access_key.empty() || !options.secret_key.empty()) return;
+    options.access_key = key;
+    options.secret_key = secret;
+    options.session_token = token;
+  };
+  // As in AWS's tools, a profile that the caller names goes before the variables' keys.
+  if (options.profile.empty()) {
+    take_keys(variable({"AWS_ACCESS_KEY_ID"}), variable({"AWS_SECRET_ACCESS_KEY"}),
+              variable({"AWS_SESSION_TOKEN"}));
+  }
+  fill(options.profile, variable({"AWS_PROFILE"}));
+  fill(options.bucket, variable({"AWS_DEFAULT_BUCKET"}));
+  fill(options.endpoint,
+       variable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_OVERRIDE"}));
+  fill(options.region, variable({"AWS_REGION", "AWS_DEFAULT_REGION"}));
+  fill(options.ca_file, variable({"AWS_CA_BUNDLE"}));
+
+  Settings profile = read_profile_files(options.profile);
+  take_keys(profile["aws_access_key_id"], profile["aws_secret_access_key"],
+            profile["aws_session_token"]);
+  fill(options.endpoint, profile["endpoint_url"]);
+  fill(options.region, profile["region"]);
+  fill(options.region, "us-east-1");
+  fill(options.ca_file, profile["ca_bundle"]);
+  if (options.access_key.empty() != options.secret_key.empty()) {
+    throw InputError(options.access_key.empty()
+                         ? "the AWS secret key comes without its access key"
+                         : "the AWS access key comes without its secret key");
+  }
+  return options;
+}
+
+}  // namespace gpuyard::transfer::detail
