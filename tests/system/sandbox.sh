@@ -2,19 +2,25 @@
 # What the test beds share: namespaces, cgroups and a /dev of their own. They need root.
 
 # Runs a command as pid 1 of new namespaces, so that all it starts ends with it. Its cgroups are
-# children of the caller's, and are removed afterwards.
+# children of the caller's, and are removed afterwards. SANDBOX_CGROUPS is a pattern of their
+# controllers, and SANDBOX_SECONDS the longest that it may take.
 run_sandboxed() {
   local groups=() controller path group status=0
   while IFS=: read -r _ controller path; do
-    [[ $controller == devices || $controller == freezer ]] || continue
-    group=/sys/fs/cgroup/$controller${path%/}/gpuyard-test.$$
+    [[ $controller =~ ^(${SANDBOX_CGROUPS:-devices|freezer})$ ]] || continue
+    controller=${controller#name=}
+    group=/sys/fs/cgroup/${controller:-unified}${path%/}/gpuyard-test.$$
     mkdir "$group"
     groups+=("$group")
+    if [[ $controller == cpuset ]]; then
+      cat "$group/../cpuset.cpus" >"$group/cpuset.cpus"
+      cat "$group/../cpuset.mems" >"$group/cpuset.mems"
+    fi
   done </proc/self/cgroup
   (
     for group in "${groups[@]}"; do echo $BASHPID >"$group/cgroup.procs"; done
-    exec timeout --foreground -s KILL 450 unshare --net --mount --pid --uts --ipc --cgroup \
-      --fork --kill-child --mount-proc --propagation private "$@"
+    exec timeout --foreground -s KILL "${SANDBOX_SECONDS:-450}" unshare --net --mount --pid --uts \
+      --ipc --cgroup --fork --kill-child --mount-proc --propagation private "$@"
   ) || status=$?
   for group in "${groups[@]}"; do
     for _ in {1..100}; do
@@ -25,7 +31,7 @@ run_sandboxed() {
   return $status
 }
 
-# Replaces /dev with the usual devices and those in the folder given. No driver is behind a
+# Replaces /dev with the usual devices and those in the folder, if given. No driver is behind a
 # stand-in: opening one fails with EPERM if a cgroup denies it, and otherwise with another error.
 mount_dev() {
   local spec name major minor
@@ -36,7 +42,7 @@ mount_dev() {
     mknod -m 666 "/dev/$name" c "$major" "$minor"
   done
   ln -s /proc/self/fd /dev/fd
-  cp -a "$1/." /dev/
+  if (($#)); then cp -a "$1/." /dev/; fi
 }
 
 wait_for() {
