@@ -1,11 +1,17 @@
 find_package(CLI11 2 REQUIRED)
 
+# The parser, which gpuyard-kube shares.
+add_library(gpuyard_cli STATIC command.cpp output.cpp)
+target_include_directories(gpuyard_cli PUBLIC .)
+target_link_libraries(gpuyard_cli PUBLIC gpuyard::base PRIVATE CLI11::CLI11)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/gpuyard/(command|output)\\.cpp$")
 add_executable(gpuyard ${sources})
 target_include_directories(gpuyard PRIVATE .)
 gpuyard_registry(gpuyard FOLDER commands HEADER command.hpp NAMESPACE gpuyard::cli::commands)
 gpuyard_all_libraries(libraries)
-target_link_libraries(gpuyard PRIVATE ${libraries} CLI11::CLI11)
+target_link_libraries(gpuyard PRIVATE gpuyard_cli ${libraries})
 add_dependencies(gpuyard gpuyard-helper)
 
 get_property(parts GLOBAL PROPERTY GPUYARD_PARTS)

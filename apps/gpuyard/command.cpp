@@ -93,7 +93,7 @@ struct Command::Program {
     std::optional<int> error_status;
   };
 
-  CLI::App app{"", "gpuyard"};
+  CLI::App app;
   bool json = false;
   std::map<const CLI::App*, Work> work;
   std::vector<std::shared_ptr<void>> arguments;
@@ -101,6 +101,7 @@ struct Command::Program {
 
 Command::Command(const std::string& description, const std::string& version_text)
     : program_(std::make_shared<Program>()), app_(&program_->app) {
+  app_->name(version_text.substr(0, version_text.find(' ')));  // "gpuyard 1.2.3"
   app_->description(description);
   app_->set_version_flag("--version", version_text, "Show the version and what is built in");
   app_->require_subcommand(0, 1);

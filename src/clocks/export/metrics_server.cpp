@@ -8,6 +8,7 @@
 #include <array>
 #include <memory>
 
+#include "base/process.hpp"
 #include "base/text.hpp"
 
 namespace gpuyard::clocks {
@@ -73,9 +74,19 @@ std::string MetricsServer::respond(std::string_view request) const {
   if (parts.size() != 3) return response("400 Bad Request", "that is no HTTP request\n");
   const bool head = parts[0] == "HEAD";
   if (parts[0] != "GET" && !head) return response("405 Method Not Allowed", "use GET\n");
-  if (split(parts[1], '?')[0] != "/metrics")
-    return response("404 Not Found", "see /metrics\n", head);
+  const std::string_view path = split(parts[1], '?')[0];
+  if (const auto probe = probes_.find(path); probe != probes_.end()) {
+    const std::string complaint = probe->second();
+    return complaint.empty() ? response("200 OK", "ok\n", head)
+                             : response("503 Service Unavailable", complaint + '\n', head);
+  }
+  if (!metrics_) return response("404 Not Found", "there are only probes here\n", head);
+  if (path != "/metrics") return response("404 Not Found", "see /metrics\n", head);
   return response("200 OK", metrics_(), head);
+}
+
+void MetricsServer::add_probe(std::string path, std::function<std::string()> complaint) {
+  probes_[std::move(path)] = std::move(complaint);
 }
 
 /// Returns whether there is more to do.
@@ -122,6 +133,12 @@ void MetricsServer::serve(Deadline deadline, int stop_fd) {
     std::erase_if(clients_, [](const Client& client) { return !client.socket; });
     if (watched[1].revents != 0) accept();
   }
+}
+
+void MetricsServer::serve(const std::stop_token& stop) {
+  Pipe alarm;
+  const std::stop_callback hang_up(stop, [&alarm] { alarm.writer.reset(); });
+  serve(Deadline::never(), alarm.reader.get());
 }
 
 }  // namespace gpuyard::clocks

@@ -1,0 +1,14 @@
+if(NOT TARGET gpuyard::kube OR NOT TARGET gpuyard::kube_api)
+  message(STATUS "gpuyard-kube is left out: it needs gRPC, protobuf, libcurl and yaml-cpp")
+  return()
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(gpuyard-kube ${sources})
+target_include_directories(gpuyard-kube PRIVATE .)
+gpuyard_registry(gpuyard-kube FOLDER commands HEADER command.hpp NAMESPACE gpuyard::cli::commands)
+gpuyard_all_libraries(libraries)
+target_link_libraries(gpuyard-kube PRIVATE gpuyard_cli gpuyard::kube ${libraries})
+add_dependencies(gpuyard-kube gpuyard-helper)
+
+install(TARGETS gpuyard-kube RUNTIME DESTINATION bin)

@@ -1,0 +1,29 @@
+# Not a gpuyard_library: those go into every program, and gRPC must stay out of all but this one.
+# The "unsecure" build is gRPC without TLS, which kubelet's sockets do not use. It saves memory.
+pkg_search_module(GRPC IMPORTED_TARGET GLOBAL grpc++_unsecure grpc++)
+pkg_check_modules(PROTOBUF IMPORTED_TARGET GLOBAL protobuf-lite)
+find_program(PROTOC protoc)
+if(NOT GRPC_FOUND OR NOT PROTOBUF_FOUND OR NOT PROTOC)
+  return()
+endif()
+
+set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
+file(MAKE_DIRECTORY "${generated}")
+# Made while configuring, because the linter needs the header and builds nothing.
+set(proto "${CMAKE_CURRENT_SOURCE_DIR}/kubelet/kubelet.proto")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${proto}" "${PROTOC}")
+if("${proto}" IS_NEWER_THAN "${generated}/kubelet.pb.cc"
+   OR "${PROTOC}" IS_NEWER_THAN "${generated}/kubelet.pb.cc")
+  execute_process(COMMAND "${PROTOC}" "--cpp_out=${generated}" kubelet.proto
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/kubelet" COMMAND_ERROR_IS_FATAL ANY)
+endif()
+set_source_files_properties("${generated}/kubelet.pb.cc" PROPERTIES COMPILE_OPTIONS -w)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(gpuyard_kube STATIC EXCLUDE_FROM_ALL ${sources} "${generated}/kubelet.pb.cc")
+add_library(gpuyard::kube ALIAS gpuyard_kube)
+target_include_directories(gpuyard_kube SYSTEM PUBLIC "${generated}")
+target_link_libraries(gpuyard_kube
+  PUBLIC gpuyard::clocks gpuyard::doctor gpuyard::slurm $<TARGET_NAME_IF_EXISTS:gpuyard::kube_api>
+    PkgConfig::PROTOBUF
+  PRIVATE PkgConfig::GRPC)
