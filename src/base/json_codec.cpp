@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.hpp"
+#include "base/json_kind.hpp"
 
 namespace gpuyard {
 
@@ -86,6 +87,8 @@ struct JsonCodec final : nlohmann::json_sax<nlohmann::json> {
     return convert(json).dump(indent, ' ', true, nlohmann::ordered_json::error_handler_t::replace);
   }
 
+  static JsonKind kind(const Json& json) { return static_cast<JsonKind>(json.value_.index()); }
+
   std::vector<Json> unfinished;
   Json result;
   std::string problem;
@@ -97,6 +100,10 @@ Json Json::parse(std::string_view text, std::string_view source) {
     throw InputError(fmt::format("{} is not valid JSON: {}", source, codec.problem));
   }
   return std::move(codec.result);
+}
+
+JsonKind kind_of(const Json& json) {
+  return JsonCodec::kind(json);
 }
 
 std::string Json::dump() const {

@@ -1,7 +1,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "transfer/metadata/base64.hpp"
+#include "base/base64.hpp"
 #include "transfer/metadata/blob.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

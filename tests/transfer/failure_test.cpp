@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "transfer/metadata/base64.hpp"
+#include "base/base64.hpp"
 #include "transfer/support/ends.hpp"
 
 namespace gpuyard::transfer::testing {
@@ -102,7 +102,7 @@ TEST_P(Failures, NoByteLandsAfterCancelling) {
 TEST_P(Failures, DeregisteringFencesAPeerThatKeepsWriting) {
   LocalEnd target("target", 4 * mib, options());
   RemoteEnd writer(setup(4 * mib));
-  writer.ask("write_forever", detail::to_base64(target.agent.metadata()));
+  writer.ask("write_forever", to_base64(target.agent.metadata()));
   target.region.deregister(patiently());
   std::fill(target.memory.begin(), target.memory.end(), 0);
   EXPECT_EQ(writer.answer(), Json("failed"));
@@ -112,7 +112,7 @@ TEST_P(Failures, DeregisteringFencesAPeerThatKeepsWriting) {
 TEST_P(Failures, DeregisteringFencesAStalledPeerOrSaysThatItCannot) {
   LocalEnd target("target", 4 * mib, options());
   RemoteEnd writer(setup(4 * mib));
-  writer.ask("write_forever", detail::to_base64(target.agent.metadata()));
+  writer.ask("write_forever", to_base64(target.agent.metadata()));
   writer.stall();
   const auto soon = Deadline::after(Seconds(0.1));
   if (transport() == "ucx") {

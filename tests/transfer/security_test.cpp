@@ -2,8 +2,8 @@
 
 #include <thread>
 
+#include "base/base64.hpp"
 #include "gpuyard/transfer/metadata_server.hpp"
-#include "transfer/metadata/base64.hpp"
 #include "transfer/metadata/blob.hpp"
 #include "transfer/support/ends.hpp"
 #include "transfer/wire/challenge.hpp"

@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/base64.hpp"
 #include "base/text.hpp"
-#include "transfer/metadata/base64.hpp"
 
 namespace gpuyard::transfer::bench {
 namespace {
@@ -153,8 +153,8 @@ Json Rank::introduce() {
        {"host", host_name()},
        {"device", device ? Json(to_string(device->info().id)) : Json()},
        {"device_class", device ? Json(to_string(device->info().device_class)) : Json()}});
-  const auto all = team_.share(
-      Json::object({{"card", card}, {"metadata", detail::to_base64(agent_.metadata())}}));
+  const auto all =
+      team_.share(Json::object({{"card", card}, {"metadata", to_base64(agent_.metadata())}}));
   for (Own& own : own_) {
     if (own.end != End::initiator) continue;
     if (settings_.uses_storage()) {
@@ -165,7 +165,7 @@ Json Rank::introduce() {
     }
     const int rank = settings_.target_rank(own.pair);
     const Peer peer = agent_.add_peer(
-        detail::from_base64(all.at(static_cast<std::size_t>(rank)).get<std::string>("metadata")));
+        from_base64(all.at(static_cast<std::size_t>(rank)).get<std::string>("metadata")));
     // A rank registers its spaces in the order of their pairs.
     std::size_t place = 0;
     for (int earlier = 0; earlier < own.pair; ++earlier) {

@@ -5,9 +5,9 @@
 #include <bit>
 #include <list>
 
+#include "base/base64.hpp"
 #include "base/helper.hpp"
 #include "transfer/bench/rank.hpp"
-#include "transfer/metadata/base64.hpp"
 
 namespace gpuyard::transfer::bench {
 namespace {
@@ -47,8 +47,7 @@ Json run_with_own_ranks(const Settings& settings, const Observer& observer) {
   for (int rank = 1; rank < settings.ranks(); ++rank) {
     others.emplace_back(
         "transfer_bench",
-        Json::object(
-            {{"flags", flags}, {"rank", rank}, {"leader", detail::to_base64(team.invitation())}}));
+        Json::object({{"flags", flags}, {"rank", rank}, {"leader", to_base64(team.invitation())}}));
   }
   for (HelperCall& other : others) other.next(Deadline::after(settings.timeout), "another rank");
   try {
@@ -101,7 +100,7 @@ void run_started_rank(const Json& request) {
   const Settings settings(flags);
   Team team(settings, loopback);
   send_reply(Json::object());
-  team.assemble(family_meeting(detail::from_base64(request.get<std::string>("leader"))),
+  team.assemble(family_meeting(from_base64(request.get<std::string>("leader"))),
                 request.get<int>("rank"), [] {});
   const Observer silent;
   Rank(settings, team, loopback, std::nullopt, silent).run();

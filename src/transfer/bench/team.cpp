@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/base64.hpp"
 #include "base/text.hpp"
-#include "transfer/metadata/base64.hpp"
 #include "transfer/wire/challenge.hpp"
 
 namespace gpuyard::transfer::bench {
@@ -82,7 +82,7 @@ void Team::lead(std::unique_ptr<MeetingPlace> place, Deadline deadline) {
 }
 
 void Team::consider(const Json& application, std::vector<Member>& members) {
-  const Peer peer = agent_.add_peer(detail::from_base64(application.get<std::string>("join")));
+  const Peer peer = agent_.add_peer(from_base64(application.get<std::string>("join")));
   if (const auto difference =
           first_difference(settings_.fingerprint(), application.get<std::string>("settings"))) {
     return send(peer, Json::object({{"refusal", "the waiting rank " + *difference}}));
@@ -96,7 +96,7 @@ void Team::consider(const Json& application, std::vector<Member>& members) {
 
 bool Team::join(const Peer& leader, std::optional<int> fixed_rank, Deadline deadline) {
   leader.connect();
-  send(leader, Json::object({{"join", detail::to_base64(agent_.metadata())},
+  send(leader, Json::object({{"join", to_base64(agent_.metadata())},
                              {"settings", settings_.fingerprint()},
                              {"rank", fixed_rank}}));
   const auto answer = receive(leader, deadline);
@@ -139,7 +139,7 @@ std::optional<Json> Team::receive(const Peer& peer, Deadline deadline) {
     collect(last_look ? Seconds(0) : glance);
     // Latecomers are sent away to form the next run.
     for (const Json& late : std::exchange(applications_, {})) {
-      send(agent_.add_peer(detail::from_base64(late.get<std::string>("join"))), Json::object());
+      send(agent_.add_peer(from_base64(late.get<std::string>("join"))), Json::object());
     }
   }
 }

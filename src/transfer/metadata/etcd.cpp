@@ -5,10 +5,10 @@
 #include <cctype>
 #include <cmath>
 
+#include "base/base64.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "transfer/http.hpp"
-#include "transfer/metadata/base64.hpp"
 
 namespace gpuyard::transfer::detail {
 namespace {

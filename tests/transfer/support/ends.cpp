@@ -11,7 +11,7 @@
 #include <random>
 #include <thread>
 
-#include "transfer/metadata/base64.hpp"
+#include "base/base64.hpp"
 
 namespace gpuyard::transfer::testing {
 namespace {
@@ -93,7 +93,7 @@ LocalEnd::LocalEnd(const std::string& name, std::size_t bytes, const AgentOption
 
 RemoteEnd::RemoteEnd(const RemoteSetup& setup) : process_(start(setup)) {
   replies_.writer.reset();
-  metadata_ = detail::from_base64(answer().as<std::string>());
+  metadata_ = from_base64(answer().as<std::string>());
 }
 
 Process RemoteEnd::start(const RemoteSetup& setup) {

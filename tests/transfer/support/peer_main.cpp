@@ -9,11 +9,11 @@
 #include <iostream>
 #include <thread>
 
+#include "base/base64.hpp"
 #include "base/file.hpp"
 #include "base/json.hpp"
 #include "gpuyard/device.hpp"
 #include "gpuyard/transfer/etcd_directory.hpp"
-#include "transfer/metadata/base64.hpp"
 
 namespace {
 
@@ -55,7 +55,7 @@ class TestPeer {
       store(std::string(bytes_, '\0'));
       region_ = agent_.register_device(*device_, buffer_);
     }
-    reply(transfer::detail::to_base64(agent_.metadata()));
+    reply(to_base64(agent_.metadata()));
   }
 
   Json obey(const std::string& verb, const std::string& argument) {
@@ -101,7 +101,7 @@ class TestPeer {
   /// Writes bytes that are not zero to the first region of that agent, until that fails.
   void write_forever(const std::string& metadata) {
     std::memset(host_, 0xee, bytes_);
-    const Peer peer = agent_.add_peer(transfer::detail::from_base64(metadata));
+    const Peer peer = agent_.add_peer(from_base64(metadata));
     request_ = agent_.request(Operation::write, region_.descriptor(), peer, peer.regions().at(0));
     request_.run();
     writer_ = std::jthread([this] {

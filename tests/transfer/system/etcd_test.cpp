@@ -1,7 +1,7 @@
 #include <future>
 
+#include "base/base64.hpp"
 #include "transfer/http.hpp"
-#include "transfer/metadata/base64.hpp"
 #include "transfer/system/servers.hpp"
 
 namespace gpuyard::transfer::testing {
@@ -17,8 +17,8 @@ class Etcd : public OnOwnHost {
 
   /// Every key and value that etcd holds for agents.
   static std::map<std::string, std::string> stored() {
-    const Json range = Json::object(
-        {{"key", detail::to_base64("/gpuyard/")}, {"range_end", detail::to_base64("/gpuyard0")}});
+    const Json range =
+        Json::object({{"key", to_base64("/gpuyard/")}, {"range_end", to_base64("/gpuyard0")}});
     std::string answer;
     const std::string text = range.dump();
     const iovec body = detail::piece_of(text);
@@ -28,8 +28,8 @@ class Etcd : public OnOwnHost {
     std::map<std::string, std::string> all;
     const Json parsed = Json::parse(answer, "etcd's answer");
     for (const Json& entry : parsed["kvs"].items()) {
-      all[detail::from_base64(entry.get<std::string>("key"))] =
-          detail::from_base64(entry.get<std::string>("value"));
+      all[from_base64(entry.get<std::string>("key"))] =
+          from_base64(entry.get<std::string>("value"));
     }
     return all;
   }

@@ -3,11 +3,11 @@
 #include <string>
 #include <string_view>
 
-namespace gpuyard::transfer::detail {
+namespace gpuyard {
 
 std::string to_base64(std::string_view bytes);
 
 /// Throws InputError.
 std::string from_base64(std::string_view text);
 
-}  // namespace gpuyard::transfer::detail
+}  // namespace gpuyard

@@ -1,8 +1,8 @@
-#include "transfer/metadata/base64.hpp"
+#include "base/base64.hpp"
 
 #include "gpuyard/error.hpp"
 
-namespace gpuyard::transfer::detail {
+namespace gpuyard {
 namespace {
 
 constexpr std::string_view digits =
@@ -39,4 +39,4 @@ std::string from_base64(std::string_view text) {
   return bytes;
 }
 
-}  // namespace gpuyard::transfer::detail
+}  // namespace gpuyard
