@@ -96,6 +96,14 @@ const std::vector<Metric>& metrics() {
   return all;
 }
 
+void require_name(std::string_view prefix) {
+  const auto fits = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+  if (std::ranges::all_of(prefix, fits) && !parse_integer<int>(prefix.substr(0, 1))) return;
+  throw InputError(fmt::format("'{}' cannot start a metric's name; try amd_", prefix));
+}
+
+}  // namespace
+
 std::string label_text(const MetricLabels& labels) {
   std::string text;
   for (const auto& [name, value] : labels) {
@@ -108,14 +116,6 @@ std::string label_text(const MetricLabels& labels) {
   }
   return text;
 }
-
-void require_name(std::string_view prefix) {
-  const auto fits = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
-  if (std::ranges::all_of(prefix, fits) && !parse_integer<int>(prefix.substr(0, 1))) return;
-  throw InputError(fmt::format("'{}' cannot start a metric's name; try amd_", prefix));
-}
-
-}  // namespace
 
 MetricLabels gpu_labels(const Inventory& inventory, const Gpu& gpu) {
   const auto index = std::ranges::find(inventory.gpus, gpu.pci, &Gpu::pci) - inventory.gpus.begin();

@@ -17,6 +17,9 @@ struct LabelledSample {
   MetricLabels labels;
 };
 
+/// What stands between a series' braces, with the values escaped.
+std::string label_text(const MetricLabels& labels);
+
 /// gpu_id, gpu_uuid, card_model, serial_number, hostname and pci_address. `gpu_id` is the GPU's
 /// index in `gpuyard list`. A caller may add its own, such as a pod.
 MetricLabels gpu_labels(const Inventory& inventory, const Gpu& gpu);

@@ -1,0 +1,150 @@
+#include "kube/agent.hpp"
+
+#include <malloc.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "base/environment.hpp"
+#include "base/text.hpp"
+#include "command.hpp"
+#include "signals.hpp"
+
+namespace gpuyard::cli::commands {
+namespace {
+
+struct AgentArguments {
+  kube::AgentOptions options;
+  std::optional<std::string> root;
+  std::string allocator = "plugin";
+  std::string naming = "single";
+  double pulse_seconds = options.pulse.count();
+  bool no_labels = false;
+  bool no_condition = false;
+  bool remove = false;
+  std::string kubelet_folder = options.kubelet_folder;
+  std::optional<std::string> plugin_folder;
+  std::optional<std::string> pod_resources_folder;
+  std::string cdi_folder = options.cdi_folder;
+};
+
+/// As kubelet names its Node.
+std::string default_node_name() {
+  if (auto name = environment("NODE_NAME"); name && !name->empty()) return *name;
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return to_lower(name.data());
+}
+
+kube::AgentOptions options_of(const AgentArguments& arguments) {
+  kube::AgentOptions options = arguments.options;
+  if (options.node_name.empty()) options.node_name = default_node_name();
+  options.allocator = arguments.allocator == "plugin" ? kube::Allocator::plugin
+                      : arguments.allocator == "dra"  ? kube::Allocator::dra
+                                                      : kube::Allocator::none;
+  options.mixed_names = arguments.naming == "mixed";
+  options.pulse = Seconds(arguments.pulse_seconds);
+  options.labels = !arguments.no_labels;
+  options.condition = !arguments.no_condition;
+  options.kubelet_folder = arguments.kubelet_folder;
+  options.plugin_folder =
+      arguments.plugin_folder.value_or(options.kubelet_folder / "device-plugins");
+  options.pod_resources_folder =
+      arguments.pod_resources_folder.value_or(options.kubelet_folder / "pod-resources");
+  options.cdi_folder = arguments.cdi_folder;
+  return options;
+}
+
+int serve_node(const AgentArguments& arguments) {
+  const kube::AgentOptions options = options_of(arguments);
+  if (arguments.remove) {
+    kube::remove_agent(options);
+    return 0;
+  }
+  ::mallopt(M_ARENA_MAX, 1);  // the threads mostly sleep, and an arena each would only cost memory
+  kube::run_agent(Root::open_or_live(arguments.root), options, stop_on_signals());
+  std::_Exit(0);  // a thread may still be reading a GPU, and must not see statics destroyed
+}
+
+void declare_offer(Command& command, AgentArguments& arguments) {
+  kube::AgentOptions& options = arguments.options;
+  command.option("--allocator", arguments.allocator, "How AMD's GPUs reach pods")
+      .one_of({"plugin", "dra", "none"});
+  command
+      .option("--resource-naming-strategy,--resource_naming_strategy", arguments.naming,
+              "amd.com/gpu for all, or a name for each kind of partition")
+      .one_of({"single", "mixed"});
+  command.flag("--name-per-model", options.name_per_model, "Offer amd.com/mi210, and so on");
+  command.option("--exclude", options.exclude, "Offer none of these: PCI address, UUID or index")
+      .value_name("LIST")
+      .comma_separated();
+  command.option("--replicas", options.replicas, "Let this many containers share each device")
+      .value_name("N")
+      .between(1, kube::AgentOptions::max_replicas);
+  command.flag("--cdi", options.cdi, "Hand over AMD's GPUs by CDI name, not as device files");
+  command.flag("--require-clean", options.require_clean,
+               "Keep a GPU with leftover processes or memory from the next pod");
+  command.option("--idle-memory", options.idle_memory_mib, "What a clean GPU may have in use")
+      .value_name("MIB")
+      .between(0, 1e9);
+  command.option("--pulse", arguments.pulse_seconds, "Time between checks of health")
+      .value_name("SECONDS")
+      .between(0.05, 3600);
+}
+
+void declare_reports(Command& command, AgentArguments& arguments) {
+  kube::AgentOptions& options = arguments.options;
+  command.flag("--no-labels", arguments.no_labels, "Set no GPU labels");
+  command.option("--labels", options.label_kinds, "Only these of AMD's labels, such as vram")
+      .value_name("LIST")
+      .comma_separated();
+  command.flag("--feature-labels", options.feature_labels,
+               "Also set the labels of Node Feature Discovery that DeviceConfigs select by");
+  command.flag("--no-condition", arguments.no_condition, "Write no condition and no events");
+  command.option("--owner", options.owner, "Keeps the labels of two agents on one node apart")
+      .value_name("NAME");
+  command.flag("--remove", arguments.remove, "Take labels, condition and slices away, and exit");
+  command.option("--metrics", options.metrics_address, "Serve /metrics; on loopback without an IP")
+      .value_name("[IP:]PORT");
+  command.option("--metrics-prefix", options.metrics_prefix, "Put this before AMD's names")
+      .value_name("TEXT");
+  command.option("--probes", options.probes_address, "Serve /healthz and /readyz")
+      .value_name("[IP:]PORT");
+}
+
+void declare_places(Command& command, AgentArguments& arguments) {
+  command.option("--root", arguments.root, "Where the host's / is mounted, or a snapshot of it")
+      .value_name("DIR|ARCHIVE");
+  command.option("--node-name", arguments.options.node_name, "Default: NODE_NAME, or the host name")
+      .value_name("NAME");
+  command
+      .option("--kubeconfig", arguments.options.kubeconfig,
+              "Default: KUBECONFIG, ~/.kube/config, or the pod's account")
+      .value_name("FILE");
+  command.option("--kubelet-dir", arguments.kubelet_folder, "kubelet's folder").value_name("DIR");
+  command.option("--plugin-dir", arguments.plugin_folder, "Default: device-plugins in kubelet's")
+      .value_name("DIR");
+  command
+      .option("--pod-resources-dir", arguments.pod_resources_folder,
+              "Default: pod-resources in kubelet's")
+      .value_name("DIR");
+  command.option("--cdi-dir", arguments.cdi_folder, "Where to write CDI specs").value_name("DIR");
+}
+
+}  // namespace
+
+void agent(Command& program) {
+  Command command =
+      program.add("agent", "Offer this node's GPUs to pods, and report on them",
+                  "  gpuyard-kube agent --root /host --metrics 0.0.0.0:5000\n"
+                  "  gpuyard-kube agent --resource-naming-strategy mixed --exclude 7\n"
+                  "  gpuyard-kube agent --allocator dra");
+  auto& arguments = command.arguments<AgentArguments>();
+  declare_offer(command, arguments);
+  declare_reports(command, arguments);
+  declare_places(command, arguments);
+  command.on_run([&arguments](const Output&) { return serve_node(arguments); });
+}
+
+}  // namespace gpuyard::cli::commands

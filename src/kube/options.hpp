@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gpuyard/deadline.hpp"
+
+namespace gpuyard::kube {
+
+/// How AMD's GPUs reach pods. NVIDIA's go through the plugin unless this is `none`.
+enum class Allocator { plugin, dra, none };
+
+struct AgentOptions {
+  static constexpr int max_replicas = 128;
+
+  std::string node_name;
+  std::string kubeconfig;
+  Allocator allocator = Allocator::plugin;
+
+  bool mixed_names = false;
+  bool name_per_model = false;
+  std::vector<std::string> exclude;
+  int replicas = 1;
+  bool cdi = false;
+  bool require_clean = false;
+  std::uint64_t idle_memory_mib = 1024;
+  Seconds pulse{2};
+
+  bool labels = true;
+  std::vector<std::string> label_kinds;  ///< all if empty
+  bool feature_labels = false;
+  bool condition = true;
+  std::string owner = "agent";
+
+  std::optional<std::string> metrics_address;
+  std::string metrics_prefix;
+  std::optional<std::string> probes_address;
+
+  std::filesystem::path kubelet_folder = "/var/lib/kubelet";
+  std::filesystem::path plugin_folder = "/var/lib/kubelet/device-plugins";
+  std::filesystem::path pod_resources_folder = "/var/lib/kubelet/pod-resources";
+  std::filesystem::path cdi_folder = "/var/run/cdi";
+};
+
+}  // namespace gpuyard::kube
