@@ -32,6 +32,25 @@ std::string refusal_text(const Response& response) {
   }
 }
 
+/// JSON is YAML, but for how it escapes characters beyond 16 bits.
+std::string as_yaml(const std::string& json) {
+  std::string yaml;
+  for (std::size_t i = 0; i < json.size(); ++i) {
+    yaml += json[i];
+    if (json[i] != '\\') continue;
+    const auto unit = [&](std::size_t at) {
+      return parse_integer<unsigned>(std::string_view(json).substr(at, 4), 16).value_or(0);
+    };
+    if (json[++i] == 'u' && unit(i + 1) >> 10U == 0xD800U >> 10U) {
+      yaml += fmt::format("U{:08x}", 0x10000 + (unit(i + 1) % 1024 << 10U) + unit(i + 7) % 1024);
+      i += 10;
+    } else {
+      yaml += json[i];
+    }
+  }
+  return yaml;
+}
+
 Json parse_answer(std::string_view text, const Ref& ref) try {
   return Json::parse(text, "the API server's answer");
 } catch (const InputError& error) {
@@ -154,7 +173,7 @@ Json Client::apply(const Ref& object, Json body, std::string_view manager) const
   return exchange(
       {.method = "PATCH",
        .target = target(object, {{"fieldManager", std::string(manager)}, {"force", "true"}}),
-       .body = body.dump(),
+       .body = as_yaml(body.dump()),
        .content_type = "application/apply-patch+yaml"},
       "apply", object);
 }

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <set>
+
+#include "base/json.hpp"
+#include "gpuyard/deadline.hpp"
+
+namespace gpuyard::kube_operator {
+
+/// What the installer, and not a DeviceConfig, decides about the agent's pods.
+struct AgentSettings {
+  std::string host_root = "/";
+  std::string kubelet_folder = "/var/lib/kubelet";
+  std::string image_pull_policy;
+  std::string runtime_class;
+  std::string priority_class = "system-node-critical";
+  bool ipv6 = false;
+  std::vector<std::string> arguments;
+  Json environment;
+  Json resources;
+  Json tolerations;
+  Json pull_secrets;
+};
+
+/// From the chart's `agent` values, as JSON. Throws InputError.
+AgentSettings parse_agent_settings(const std::string& text);
+
+struct Settings {
+  std::set<std::string> namespaces;  ///< where DeviceConfigs are served
+  std::string image;                 ///< holds gpuyard-kube
+  AgentSettings agent;
+  bool discovery = true;       ///< whether to find GPU nodes, as Node Feature Discovery would
+  Seconds step_timeout{3600};  ///< for each step of an upgrade after the drain
+
+  std::string lease_namespace;
+  Seconds lease_span{15};
+};
+
+}  // namespace gpuyard::kube_operator

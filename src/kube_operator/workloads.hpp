@@ -1,0 +1,29 @@
+#pragma once
+
+#include "kube_operator/children.hpp"
+#include "kube_operator/node.hpp"
+#include "kube_operator/settings.hpp"
+
+/// The manifests of the pods that a DeviceConfig runs.
+namespace gpuyard::kube_operator {
+
+std::string agent_name(const ConfigName& config);
+Child agent_daemon_set(const DeviceConfig& config, const Settings& settings);
+
+/// Whether its selector needs a label that Node Feature Discovery would set.
+bool needs_discovery(const DeviceConfig& config);
+
+/// Sets those labels. It runs on every node that no DeviceConfig holds yet.
+Child discovery_daemon_set(const DeviceConfig& config, const Settings& settings);
+
+Child metrics_service(const DeviceConfig& config);
+Child service_monitor(const DeviceConfig& config);
+
+/// Reboots the node, unless that has happened since it had this boot id.
+Child reboot_pod(const DeviceConfig& config, const Settings& settings, const Node& node);
+std::string reboot_pod_name(const std::string& node);
+
+/// Of the taints that AMD's tools and ours put on a GPU node while they work on it.
+Json maintenance_tolerations();
+
+}  // namespace gpuyard::kube_operator

@@ -1,0 +1,111 @@
+#include "fixtures.hpp"
+#include "kube_operator/assignment.hpp"
+#include "kube_operator/workloads.hpp"
+
+namespace gpuyard::kube_operator {
+namespace {
+
+TEST(Spec, NamesEveryFieldThatIsNotActedOn) {
+  const auto config = config_from(
+      "driver: {enable: false, version: '1', blacklist: true}, testRunner: {enable: true},"
+      "configManager: {enable: false}, devicePlugin: {devicePluginImage: x, enableNodeLabeler: "
+      "true,"
+      "devicePluginArguments: {pulse: '5', v: '5'}}, driver.enable: true");
+  EXPECT_EQ(config.invalid, "");
+  EXPECT_THAT(
+      config.ignored,
+      ElementsAre("spec.driver.blacklist (the in-tree driver is the one in use)",
+                  "spec.driver.version", "spec.testRunner.enable",
+                  "spec.devicePlugin.devicePluginImage", "spec.devicePlugin.enableNodeLabeler",
+                  "spec.devicePlugin.devicePluginArguments.v", "spec.driver.enable"));
+}
+
+TEST(Spec, RefusesAWrongValueByItsPath) {
+  for (const auto& [spec, message] : std::vector<std::pair<std::string, std::string>>{
+           {"driver: {version: '1; reboot'}", "spec.driver.version: a version has"},
+           {"driver: {image: 'host:5000/a:tag'}", "spec.driver.image: leave out the tag"},
+           {"driver: {enable: 'yes'}", "spec.driver.enable: expected true or false"},
+           {"driver: {driverType: vf-passthrough}", "not supported; use container"},
+           {"driver: {imageSign: {keySecret: {name: k}}}", "needs both"},
+           {"driver: {upgradePolicy: {maxUnavailableNodes: 120%}}", "maxUnavailableNodes"},
+           {"draDriver: {enable: true}, devicePlugin: {enableDevicePlugin: true}", "excludes"},
+           {"devicePlugin: {devicePluginArguments: {replicas: many}}", "replicas: expected"},
+           {"devicePlugin: {kubeletSocketPath: relative}", "absolute path"},
+           {"metricsExporter: {enable: true, port: 70000}", "between 1 and 65535"},
+           {"selector: {a: true}", "spec.selector: expected a string"}}) {
+    EXPECT_THAT(config_from(spec).invalid, HasSubstr(message)) << spec;
+  }
+  EXPECT_EQ(config_from("driver: {image: 'host:5000/a'}").invalid, "");
+  const std::string long_name = "namespace: ns, name: " + std::string(38, 'a');
+  EXPECT_THAT(config_from("", names::amd_com, false, long_name).invalid, HasSubstr("KMM's limit"));
+}
+
+TEST(Spec, NothingRebootsUnasked) {
+  const auto plain = config_from("", names::amd_com, true);
+  EXPECT_FALSE(plain.driver.upgrade.reboot || plain.driver.blacklist);
+  EXPECT_TRUE(config_from("driver: {upgradePolicy: {enable: true}}").driver.upgrade.reboot);
+  const std::string annotated =
+      "name: a, namespace: b, annotations: {gpuyard.io/blacklist: 'True'}";
+  EXPECT_TRUE(config_from("", names::amd_io, true, annotated).driver.blacklist);
+  EXPECT_FALSE(
+      config_from("useInTreeDrivers: true", names::amd_io, true, annotated).driver.blacklist);
+}
+
+TEST(Spec, MetricsThatShouldBeGuardedStayOff) {
+  const auto config = config_from("metricsExporter: {enable: true, rbacConfig: {enable: true}}");
+  EXPECT_FALSE(config.metrics);
+  EXPECT_THAT(config.ignored, ElementsAre(HasSubstr("metrics stay off")));
+}
+
+TEST(Spec, ReachesTheAgent) {
+  const auto config = config_from(
+      "devicePlugin: {enableNodeLabeller: false, kubeletSocketPath: /k/plugins/,"
+      "devicePluginArguments: {resource_naming_strategy: mixed, cdi: 'true', replicas: '4'}},"
+      "metricsExporter: {enable: true, port: 5001}");
+  const Settings settings{.agent = parse_agent_settings(R"({"args": ["--require-clean"]})")};
+  const Json body = agent_daemon_set(config, settings).body;
+  EXPECT_THAT(
+      at(body, "spec.template.spec.containers").at(0).get<std::vector<std::string>>("command"),
+      ::testing::IsSupersetOf({"--no-labels", "--plugin-dir=/k/plugins", "--cdi",
+                               "--resource-naming-strategy=mixed", "--replicas=4",
+                               "--metrics=0.0.0.0:5001", "--require-clean"}));
+  EXPECT_ERROR(parse_agent_settings(R"({"arg": []})"), InputError, "no setting agent.arg");
+}
+
+class Overlap : public ::testing::Test {
+ protected:
+  /// The refusals of two DeviceConfigs, the older first.
+  std::string refusals(const std::string& older, const std::string& newer) {
+    const auto make = [](const std::string& selector, const std::string& name) {
+      return config_from("selector: {" + selector + "}", names::amd_com, false,
+                         "namespace: ns, name: " + name + ", creationTimestamp: " + name);
+    };
+    all = assign({make(newer, "b"), make(older, "a")}, nodes, {.namespaces = {"ns"}});
+    return (all[0].refusal ? all[0].refusal->reason : "-") + ' ' +
+           (all[1].refusal ? all[1].refusal->reason : "-");
+  }
+
+  std::vector<Node> nodes{{.name = "n", .labels = {{"rack", "r"}, {"model", "m"}}}};
+  std::vector<Assignment> all;
+};
+
+TEST_F(Overlap, TheNewerIsRefused) {
+  EXPECT_EQ(refusals("rack: r", "model: m"), "- SelectorOverlap");
+  EXPECT_EQ(refusals("rack: none", "rack: none, model: m"), "- SelectorOverlap");
+  EXPECT_EQ(refusals("rack: r", "rack: s"), "- -");
+}
+
+TEST_F(Overlap, AnEditCannotTakeANodeFromItsHolder) {
+  nodes[0].annotations[names::held_by] = "amd.com/ns/b";
+  EXPECT_EQ(refusals("rack: r", "model: m"), "SelectorOverlap -");
+}
+
+TEST_F(Overlap, ANodeChangesHandsOnlyOnceItIsFree) {
+  nodes[0].annotations[names::held_by] = "amd.com/ns/b";
+  EXPECT_EQ(refusals("rack: r", "model: other"), "- -");
+  EXPECT_EQ(all[0].selected.size(), 1U);
+  EXPECT_TRUE(all[0].nodes.empty());
+}
+
+}  // namespace
+}  // namespace gpuyard::kube_operator

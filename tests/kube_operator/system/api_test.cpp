@@ -1,0 +1,143 @@
+// The operator against a real API server, with synthetic Node objects. No controller runs, so all
+// that is made or deleted here is the operator's own doing.
+
+#include "bed.hpp"
+
+namespace gpuyard::testing {
+namespace {
+
+void expect_blacklist_only_when_asked(Bed& bed) {
+  EXPECT_EQ(bed("kubectl get mc -o name"), "");
+  bed("kubectl annotate $io gpuyard.io/blacklist=true");
+  ASSERT_SOON(bed, "condition Blacklisted message $io", "master: amdgpu-module-blacklist");
+  EXPECT_EQ(bed("field '.spec.config.storage.files[0].contents.source' mc amdgpu-module-blacklist |"
+                "cut -d, -f2 | base64 -d"),
+            "blacklist amdgpu");
+  bed(R"(kubectl create -f - <<END
+{apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfig,
+ metadata: {name: theirs, labels: {machineconfiguration.openshift.io/role: worker}},
+ spec: {kernelArguments: [modprobe.blacklist=amdgpu]}}
+END
+    make_node worker 'Red Hat Enterprise Linux CoreOS 414.92' 5.14.0-284.el9_2.x86_64)");
+  EXPECT_SOON(bed, "condition Blacklisted message $io",
+              "master: amdgpu-module-blacklist; worker: theirs (not ours, left alone)");
+}
+
+TEST(Operator, ServesTheFirstOperatorsSampleOnOpenShift) {
+  NEEDS_KUBERNETES();
+  NEEDS_CORPUS();
+  Bed bed(Cluster::Parts::api);
+  const std::string keys = bed(R"(
+    kubectl create -f "$corpus/machineconfig.crd.yaml" >&2
+    open_kind imageregistry.operator.openshift.io Config configs Cluster
+    make_node single 'Red Hat Enterprise Linux CoreOS 414.92' 5.14.0-284.el9_2.x86_64 \
+      'node-role.kubernetes.io/master: "", node-role.kubernetes.io/worker: "", amd.com/gpu: theirs'
+    node_keys single
+    install_chart --set operator.replicas=0
+    start_operator operator
+    kubectl apply -f "$corpus/deviceconfig-amd.io.yaml" >&2)");
+  ASSERT_SOON(bed, "condition Error reason $io", "KMMMissing");
+  bed(R"(kubectl create -f "$corpus/kmm-module.crd.yaml")");
+  ASSERT_SOON(bed, "condition Error reason $io", "RegistryMissing");
+  // The fix is the command in the message.
+  bed(R"(echo '{apiVersion: imageregistry.operator.openshift.io/v1, kind: Config, metadata: {name: cluster}}' |
+      kubectl create -f -
+    fix=$(condition Error message $io); eval "kubectl ${fix#*run: oc }")");
+  ASSERT_SOON(bed, "condition Ready reason $io", "WaitingForDriver");
+
+  EXPECT_EQ(bed("field '..kernelMappings[0].containerImage' -n openshift-amd-gpu module "
+                "dc-internal-registry"),
+            "image-registry.openshift-image-registry.svc:5000/$MOD_NAMESPACE/"
+            "amd_gpu_kmm_modules:el9-6.1.1-$KERNEL_VERSION");
+  EXPECT_THAT(bed("field .data.dockerfile -n openshift-amd-gpu cm dockerfile-dc-internal-registry"),
+              HasSubstr("FROM ${DTK_AUTO}"));
+  expect_blacklist_only_when_asked(bed);
+  bed("kubectl label node single "
+      "kmm.node.kubernetes.io/openshift-amd-gpu.dc-internal-registry.ready=");
+  EXPECT_SOON(bed, "field .status.driver $io",
+              R"({"availableNumber":1,"desiredNumber":2,"nodesMatchingSelectorNumber":2})");
+
+  bed(R"(kubectl apply -f "$corpus/deviceconfig-amd.com.yaml"
+    sed s/openshift-amd-gpu/default/ "$corpus/deviceconfig-amd.io.yaml" | kubectl apply -f -)");
+  EXPECT_SOON(bed, "condition Error reason $com", "SelectorOverlap");
+  EXPECT_SOON(bed, "condition Error reason deviceconfigs.amd.io/dc-internal-registry",
+              "NamespaceNotServed");
+  bed("kubectl delete $com; kubectl create -n openshift-amd-gpu configmap theirs");
+
+  // A second replica takes over, finds all as it should be, and writes nothing.
+  EXPECT_EQ(bed(R"(sleep 1.5; before=$(writes); start_operator operator2; sleep 0.5
+    grep leading /run/kube/operator2.log || true
+    kill $(cat /run/kube/operator.pid); wait_for grep -q leading /run/kube/operator2.log
+    sleep 2; echo $(($(writes) - before)))"),
+            "0");
+
+  bed("kubectl delete $io --timeout=60s; kmm openshift-amd-gpu.dc-internal-registry");
+  EXPECT_EQ(bed("kubectl get -n openshift-amd-gpu ds,cm,svc,modules,mc -o name"),
+            "configmap/theirs\nmachineconfig.machineconfiguration.openshift.io/theirs");
+  EXPECT_EQ(bed("node_keys single"), keys);
+}
+
+void expect_an_upgrade_with_a_reboot(Bed& bed) {
+  bed(R"(kubectl patch $com --type merge -p '{"spec": {"driver": {"version": "31", "upgradePolicy": {}}}}')");
+  ASSERT_SOON(bed, "field '.items[*].spec.nodeName' -n kube-amd-gpu pods", "a");
+  EXPECT_EQ(bed("upgrade_state a; echo; upgrade_state b"),
+            "Reboot-In-Progress\nUpgrade-Not-Started");
+  bed(R"(kubectl patch node a --subresource status -p '{"status": {"nodeInfo": {"bootID": "second"}}}')");
+  ASSERT_SOON(bed,
+              "kmm kube-amd-gpu.test-deviceconfig; field .status.nodeModuleStatus.a.message $com",
+              "waiting for the agent to be ready");
+  EXPECT_EQ(bed("kubectl get pods -A -o name"), "");
+}
+
+TEST(Operator, ServesAMixedFleet) {
+  NEEDS_KUBERNETES();
+  NEEDS_CORPUS();
+  Bed bed(Cluster::Parts::api);
+  const std::string keys = bed(R"(
+    kubectl create -f "$corpus/kmm-module.crd.yaml" >&2
+    open_kind monitoring.coreos.com ServiceMonitor servicemonitors Namespaced
+    make_node a 'Ubuntu 22.04.4 LTS' 5.15.0-94-generic
+    make_node b 'AlmaLinux 9.6 (Sage Margay)' 5.14.0-570.el9_6.x86_64
+    make_node odd 'Talos (v1.9.0)' 6.12.5-talos
+    node_keys a; node_keys odd
+    install_chart --set operator.replicas=0
+    kubectl create -n kube-amd-gpu configmap dockerfile-test-deviceconfig-ubuntu-22.04 >&2
+    start_operator operator
+    kubectl apply -f "$corpus/deviceconfig-amd.com.yaml" >&2)");
+  ASSERT_SOON(bed, "condition Error message $com | grep -o 'is not this DeviceConfig'",
+              "is not this DeviceConfig");
+  bed(R"(kubectl delete -n kube-amd-gpu configmap dockerfile-test-deviceconfig-ubuntu-22.04
+    kubectl patch $com --type merge -p 'spec: {
+      driver: {imageSign: {keySecret: {name: key}, certSecret: {name: certificate}},
+        imageRegistryTLS: {insecure: true}, imageBuild: {baseImageRegistryTLS: {insecure: true}},
+        kernelModuleConfig: {loadArgs: [-v], parameters: [noretry=0]}, tolerations: [{key: a, operator: Exists}]},
+      metricsExporter: {enable: true, serviceType: NodePort, nodePort: 32500,
+        resource: {requests: {cpu: "0.5"}}, prometheus: {serviceMonitor: {enable: true}}}}')");
+  ASSERT_SOON(bed, "kmm kube-amd-gpu.test-deviceconfig; condition Ready message $com",
+              "the agent is ready on 0 of 2 nodes");
+  EXPECT_THAT(bed("condition GPUDriverUnsupported message node odd"), HasSubstr("Talos"));
+  EXPECT_THAT(bed("condition UnsupportedNodes message $com"), HasSubstr("odd"));
+  EXPECT_EQ(bed("field '..filesToSign[*]' -n kube-amd-gpu module test-deviceconfig"),
+            "/opt/lib/modules/5.14.0-570.el9_6.x86_64/extra/*.ko "
+            "/opt/lib/modules/5.15.0-94-generic/extra/*.ko");
+  EXPECT_EQ(bed("field '.items[*].spec.endpoints[0].port' -A servicemonitors"), "metrics");
+
+  const std::string agents = "-n kube-amd-gpu ds/test-deviceconfig-agent";
+  bed("kubectl set image " + agents + " agent=tampered");
+  EXPECT_SOON(bed, "field ..containers[0].image " + agents, "localhost/gpuyard:test");
+  // The server spells 0.5 CPUs as 500m, which must not look like drift in every pass.
+  EXPECT_EQ(bed("sleep 1; before=$(writes); kubectl label node b a=b >&2; sleep 1.5; echo "
+                "$(($(writes) - before))"),
+            "1");
+
+  bed(R"(kubectl patch $com --type merge -p 'spec: {driver: {version: "a b"}}')");
+  EXPECT_SOON(bed, "condition Error reason $com", "ValidationError");
+  EXPECT_EQ(bed("field ..container.version -n kube-amd-gpu module test-deviceconfig"), "30.20.1");
+
+  expect_an_upgrade_with_a_reboot(bed);
+  bed("kubectl delete $com --timeout=60s; kmm kube-amd-gpu.test-deviceconfig");
+  EXPECT_EQ(bed("node_keys a; node_keys odd"), keys);
+}
+
+}  // namespace
+}  // namespace gpuyard::testing
