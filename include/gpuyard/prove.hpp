@@ -14,12 +14,23 @@
 
 namespace gpuyard {
 
+/// Each level runs the checks of those before it too.
+enum class ProveLevel { quick, standard, burn_in };
+
+/// "quick", "standard" or "burn-in".
+std::string_view to_string(ProveLevel level);
+
+/// Throws InputError.
+ProveLevel parse_prove_level(std::string_view text);
+
+struct Proof;
+
 struct ProveOptions {
   /// No workload runs unless this is the live host.
   Root root = Root::live();
   /// As select_devices() takes them. Empty means every GPU.
   std::vector<std::string> devices;
-  /// The names of the checks to run. Empty means all.
+  /// The names of the checks to run. Empty means all of the level.
   std::vector<std::string> checks;
   /// Test the CPU device when no GPU can be tested.
   bool allow_cpu = false;
@@ -33,6 +44,13 @@ struct ProveOptions {
   std::optional<std::string> lock;
   /// Called with one line at a time, from any thread but never from two at once.
   std::function<void(const std::string&)> progress;
+  ProveLevel level = ProveLevel::standard;
+  double burn_in_seconds = 600;
+  /// Asked often, from any thread. Once it is true, prove() soon returns what it has.
+  std::function<bool()> interrupted;
+  /// Gets the proof as it would stand if the node died now: before the checks, and before the
+  /// burn-in.
+  std::function<void(const Proof&)> checkpoint;
 };
 
 /// One check on one device, or from one device to another.
@@ -48,6 +66,7 @@ struct CheckResult {
   std::optional<double> floor;        ///< the least that passes against the peak
   std::optional<double> peer_median;  ///< of the node's other devices of this model
   std::string detail;                 ///< the cause of a failure, or what was verified
+  std::string method;                 ///< where a check has several, whose speeds differ
 };
 
 /// A GPU of the inventory, or some of its partitions, on which no check ran.
@@ -73,6 +92,8 @@ struct Proof {
   std::optional<std::string> restore_failure;  ///< the clocks were locked, and are not back
   std::vector<UntestedGpu> untested;
   std::vector<std::string> notes;  ///< why a compute API gave no devices, and the like
+  ProveLevel level = ProveLevel::standard;
+  bool interrupted = false;
 };
 
 /// Finds this node's GPUs, and measures whether they compute correctly at the speed they should.
@@ -81,8 +102,9 @@ struct Proof {
 /// is refused.
 Proof prove(const ProveOptions& options = {});
 
-/// The text of record.json, and of report.html.
+/// The text of record.json, of report.html, and of a JUnit file.
 std::string proof_record(const Proof& proof);
 std::string proof_report(const Proof& proof);
+std::string proof_junit(const Proof& proof);
 
 }  // namespace gpuyard

@@ -9,13 +9,13 @@
 
 namespace gpuyard::proving {
 
-Kernel Subject::kernel(const std::string& name) {
+Kernel Subject::kernel(const std::string& name, std::string_view source) {
   try {
-    if (!program_) program_ = device.compile(workload_kernels);
+    if (!programs_.contains(source)) programs_.emplace(source, device.compile(source));
   } catch (const Error& error) {
     throw Unavailable(error.what());  // the compiler's fault says nothing about the GPU
   }
-  return program_->kernel(name);
+  return programs_.at(source).kernel(name);
 }
 
 std::uint64_t Subject::usable_bytes() const {

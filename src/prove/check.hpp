@@ -1,22 +1,26 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/registry.hpp"
 #include "gpuyard/device.hpp"
+#include "gpuyard/prove.hpp"
 
 namespace gpuyard::proving {
+
+extern const std::string_view workload_kernels;
 
 /// A device as a check gets it.
 class Subject {
  public:
   explicit Subject(const DeviceId& id) : device(Device::open(id)), queue(device.make_queue()) {}
 
-  /// A kernel of workloads/kernels.cl. A check may also compile source of its own.
-  Kernel kernel(const std::string& name);
+  /// A kernel of workloads/kernels.cl, or of another source that is built in.
+  Kernel kernel(const std::string& name, std::string_view source = workload_kernels);
 
   /// The memory that a check may take: most of what is free on a GPU, little of a host's.
   [[nodiscard]] std::uint64_t usable_bytes() const;
@@ -29,13 +33,16 @@ class Subject {
   Queue queue;
 
  private:
-  std::optional<Program> program_;
+  std::map<std::string_view, Program> programs_;
 };
 
 struct Trial {
   Subject& subject;
   Subject* peer;  ///< for a check of pairs
   double seconds;
+  /// A long check hands in each sample as it goes, instead of returning them. That renews its
+  /// deadline, and keeps them if the run is interrupted.
+  std::function<void(double sample, const std::string& method)> report;
 };
 
 struct Measurement {
@@ -45,13 +52,14 @@ struct Measurement {
 
 struct Check {
   /// What the check loads, which decides what may run beside it.
-  enum class Scope { device, host_link, pair };
+  enum class Scope { device, host_link, pair, whole_node };
 
   std::string_view name;
   std::string_view unit;
   std::string_view description;
   Scope scope = Scope::device;
-  int position = 0;  ///< in the order of running and of printing
+  ProveLevel level = ProveLevel::standard;  ///< the first that runs it
+  int position = 0;                         ///< in the order of running and of printing
   bool is_speed = true;
   bool needs_fp64 = false;
   /// Throws Error when a number is wrong, and Unavailable when it cannot measure.
@@ -71,7 +79,5 @@ using Entry = Check();
 Registry<Entry> all();
 
 }  // namespace checks
-
-extern const std::string_view workload_kernels;
 
 }  // namespace gpuyard::proving

@@ -42,7 +42,7 @@ std::string kind_of(const Proof& proof, const DeviceId& id) {
 
 /// Results with the same text ought to be equally fast. Links differ by design, as on the MI250.
 std::string likeness(const Proof& proof, const CheckResult& result) {
-  std::string text = result.name + kind_of(proof, result.device);
+  std::string text = result.name + result.method + kind_of(proof, result.device);
   if (!result.peer) return text;
   text += kind_of(proof, *result.peer);
   const Gpu* from = gpu_of(proof.inventory, device_of(proof, result.device));
@@ -142,6 +142,12 @@ std::optional<std::string> other_doubt(const Proof& proof) {
 std::pair<Verdict, std::string> weigh(const Proof& proof, std::size_t gpus) {
   if (auto failure = first_with(proof, Verdict::fail)) return {Verdict::fail, *failure};
   if (auto fault = other_fault(proof)) return {Verdict::fail, *fault};
+  if (proof.interrupted) {
+    return {Verdict::unknown,
+            fmt::format("The run was interrupted when {} of {} had passed.",
+                        std::ranges::count(proof.checks, Verdict::pass, &CheckResult::verdict),
+                        counted(proof.checks.size(), "check"))};
+  }
   if (proof.replayed) return {Verdict::unknown, "This is a replayed node, so nothing was run."};
   const auto missed = std::ranges::find(proof.untested, false, &UntestedGpu::excluded);
   if (missed != proof.untested.end()) {

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "clocks/gpu_choice.hpp"
 #include "gpuyard/doctor.hpp"
+#include "prove/burn_watch.hpp"
 #include "prove/judge.hpp"
 #include "prove/targets.hpp"
 #include "prove/worker.hpp"
@@ -16,11 +17,14 @@ namespace {
 
 using namespace proving;
 
-std::vector<const Check*> choose_checks(const std::vector<std::string>& names) {
+constexpr std::array<std::string_view, 3> level_names{"quick", "standard", "burn-in"};
+
+std::vector<const Check*> choose_checks(const ProveOptions& options) {
+  const auto& names = options.checks;
   for (const auto& name : names) (void)find_check(name);
   std::vector<const Check*> chosen;
   for (const Check& check : all_checks()) {
-    if (names.empty() || std::ranges::find(names, check.name) != names.end()) {
+    if (names.empty() ? check.level <= options.level : std::ranges::count(names, check.name) > 0) {
       chosen.push_back(&check);
     }
   }
@@ -35,17 +39,35 @@ void find_targets(const ProveOptions& options, Proof& proof) {
 }
 
 void run_checks(const ProveOptions& options, const std::vector<const Check*>& checks,
-                Proof& proof) {
-  const std::vector<Job> jobs = plan_jobs(proof.inventory, proof.devices, checks);
-  std::size_t steps = 0;
-  for (const Job& job : jobs) steps += job.steps.size();
-  if (options.progress && steps > 0) {
+                const Peaks& peaks, Proof& proof) {
+  std::vector<Job> jobs = plan_jobs(proof.inventory, proof.devices, checks);
+  Workers workers(options, proof, jobs);
+  if (const std::size_t steps = workers.results().size(); options.progress && steps > 0) {
     options.progress(fmt::format("Running {} on {}", counted(steps, "check"),
                                  counted(proof.devices.size(), "device")));
   }
-  Workers workers(options, proof, steps);
-  run_together(jobs, [&](const Job& job) { workers.run(job); });
-  proof.checks = std::move(workers).results();
+  const auto run = [&](const std::vector<Job>& stage) {
+    if (options.checkpoint && !stage.empty()) {
+      Proof so_far = proof;
+      so_far.checks = workers.results();
+      so_far.interrupted = true;
+      judge_speeds(so_far, peaks);
+      conclude(so_far);
+      options.checkpoint(so_far);
+    }
+    run_together(stage, [&](const Job& job) { workers.run(job); });
+    proof.checks = workers.results();
+  };
+
+  const auto burning = std::ranges::find_if(jobs, [](const Job& job) {
+    return job.steps.front().check->scope == Check::Scope::whole_node;
+  });
+  run({jobs.begin(), burning});
+  if (burning != jobs.end() && !workers.interrupted()) {
+    BurnWatch watch(options.root, tested_gpus(proof));
+    run({burning, jobs.end()});
+    watch.finish(proof);
+  }
 }
 
 std::optional<ClockLock> lock_clocks(const ProveOptions& options, const Proof& proof) {
@@ -58,13 +80,13 @@ std::optional<ClockLock> lock_clocks(const ProveOptions& options, const Proof& p
 }
 
 void run_monitored(const ProveOptions& options, const std::vector<const Check*>& checks,
-                   Proof& proof) {
+                   const Peaks& peaks, Proof& proof) {
   std::optional<ClockLock> lock = lock_clocks(options, proof);
   std::optional<gpuyard::Measurement> monitor;
   if (const auto gpus = tested_gpus(proof); !gpus.empty()) {
     monitor.emplace(options.root, gpus, lock ? lock->gpus() : std::vector<LockedGpu>());
   }
-  run_checks(options, checks, proof);
+  run_checks(options, checks, peaks, proof);
   if (monitor) proof.clocks = monitor->finish();
   if (!lock) return;
   try {
@@ -75,20 +97,8 @@ void run_monitored(const ProveOptions& options, const std::vector<const Check*>&
   proof.notes.insert(proof.notes.end(), lock->warnings().begin(), lock->warnings().end());
 }
 
-}  // namespace
-
-Proof prove(const ProveOptions& options) {
-  if (!(options.sample_seconds > 0) || !(options.deadline_seconds > 0)) {
-    throw InputError("the time for samples and the deadline must be positive");
-  }
-  if (!options.root.is_live() && (!options.devices.empty() || options.lock)) {
-    throw InputError("a replayed node has no devices to choose or to lock");
-  }
-  const auto checks = choose_checks(options.checks);
-  const Peaks peaks = Peaks::load(options.peaks_file);
-
-  const Stopwatch watch;
-  Proof proof{.started = utc_timestamp(), .replayed = !options.root.is_live()};
+void examine_and_test(const ProveOptions& options, const std::vector<const Check*>& checks,
+                      const Peaks& peaks, Proof& proof) {
   auto [inventory, diagnosis] =
       examine(options.root, Deadline::after(Seconds(options.deadline_seconds)));
   proof.inventory = std::move(inventory);
@@ -98,9 +108,49 @@ Proof prove(const ProveOptions& options) {
       proof.untested.push_back({gpu.pci, "it is replayed"});
   } else {
     find_targets(options, proof);
-    run_monitored(options, checks, proof);
-    judge_speeds(proof, peaks);
+    run_monitored(options, checks, peaks, proof);
   }
+}
+
+}  // namespace
+
+std::string_view to_string(ProveLevel level) {
+  return level_names.at(static_cast<std::size_t>(level));
+}
+
+ProveLevel parse_prove_level(std::string_view text) {
+  const auto* const found = std::ranges::find(level_names, text);
+  if (found == level_names.end()) {
+    throw InputError(
+        fmt::format("there is no level '{}'; there are quick, standard and burn-in", text));
+  }
+  return static_cast<ProveLevel>(found - level_names.begin());
+}
+
+Proof prove(const ProveOptions& options) {
+  if (!(options.sample_seconds > 0) || !(options.deadline_seconds > 0) ||
+      !(options.burn_in_seconds > 0)) {
+    throw InputError(
+        "the times for samples and for the burn-in, and the deadline, must be positive");
+  }
+  if (!options.root.is_live() && (!options.devices.empty() || options.lock)) {
+    throw InputError("a replayed node has no devices to choose or to lock");
+  }
+  const auto checks = choose_checks(options);
+  const Peaks peaks = Peaks::load(options.peaks_file);
+
+  const Stopwatch watch;
+  Proof proof{
+      .started = utc_timestamp(), .replayed = !options.root.is_live(), .level = options.level};
+  const auto interrupted = [&] { return options.interrupted && options.interrupted(); };
+  try {
+    examine_and_test(options, checks, peaks, proof);
+  } catch (const Error& error) {
+    if (!interrupted()) throw;
+    proof.notes.emplace_back(error.what());  // the signal may have ended a helper too
+  }
+  proof.interrupted = interrupted();
+  judge_speeds(proof, peaks);
   conclude(proof);
   proof.seconds = watch.seconds();
   return proof;

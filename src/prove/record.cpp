@@ -29,6 +29,7 @@ Json check_json(const Proof& proof, const CheckResult& result) {
                        {"floor", result.floor},
                        {"peer_median", result.peer_median},
                        {"detail", result.detail},
+                       {"method", result.method.empty() ? Json() : Json(result.method)},
                        {"samples", result.samples}});
 }
 
@@ -49,6 +50,8 @@ Json record_json(const Proof& proof) {
        {"version", version()},
        {"started", proof.started},
        {"seconds", proof.seconds},
+       {"level", to_string(proof.level)},
+       {"interrupted", proof.interrupted},
        {"replayed", proof.replayed},
        {"gpus_tested", count_gpus(proof.inventory, proof.devices)},
        {"checks", Json::array(proof.checks, [&](const auto& c) { return check_json(proof, c); })},

@@ -41,16 +41,23 @@ std::vector<DeviceInfo> one_for_each_gpu(const Inventory& inventory,
 
 }  // namespace
 
-std::vector<std::pair<std::size_t, std::size_t>> pairs_in_rounds(std::size_t count) {
+std::vector<std::pair<std::size_t, std::size_t>> pairs_of_round(std::size_t count,
+                                                                std::size_t round) {
   // The circle method: the last seat stays, and the others rotate. An odd count has one sit out.
   const std::size_t seats = count + count % 2;
   std::vector<std::pair<std::size_t, std::size_t>> pairs;
-  for (std::size_t round = 0; round + 1 < seats; ++round) {
-    for (std::size_t table = 0; table < seats / 2; ++table) {
-      const std::size_t a = (round + table) % (seats - 1);
-      const std::size_t b = table == 0 ? seats - 1 : (round + seats - 1 - table) % (seats - 1);
-      if (b < count) pairs.emplace_back(std::min(a, b), std::max(a, b));
-    }
+  for (std::size_t table = 0; table < seats / 2; ++table) {
+    const std::size_t a = (round + table) % (seats - 1);
+    const std::size_t b = table == 0 ? seats - 1 : (round + seats - 1 - table) % (seats - 1);
+    if (b < count) pairs.emplace_back(std::min(a, b), std::max(a, b));
+  }
+  return pairs;
+}
+
+std::vector<std::pair<std::size_t, std::size_t>> pairs_in_rounds(std::size_t count) {
+  std::vector<std::pair<std::size_t, std::size_t>> pairs;
+  for (std::size_t round = 0; round < round_count(count); ++round) {
+    std::ranges::copy(pairs_of_round(count, round), std::back_inserter(pairs));
   }
   return pairs;
 }
@@ -83,6 +90,7 @@ std::vector<Job> plan_jobs(const Inventory& inventory, const std::vector<DeviceI
     jobs.push_back({steps_of(Check::Scope::pair, cards[a], cards[b].id),
                     pair_resources(inventory, cards[a], cards[b])});
   }
+  for (const auto& device : devices) jobs.push_back({steps_of(Check::Scope::whole_node, device)});
   std::erase_if(jobs, [](const Job& job) { return job.steps.empty(); });
   return jobs;
 }

@@ -20,11 +20,21 @@ struct Job {
   std::set<std::string> resources;
 };
 
-/// Each device's own checks, then its link to the host, then the pairs in rounds.
+/// Each device's own checks, then its link to the host, then the pairs in rounds, and last what
+/// loads the whole node. Those jobs name no resources, so run them apart from the others.
 std::vector<Job> plan_jobs(const Inventory& inventory, const std::vector<DeviceInfo>& devices,
                            const std::vector<const Check*>& checks);
 
-/// Every pair of 0..count-1, in rounds within which nobody appears twice.
+/// How many rounds it takes for each of `count` to meet each other one.
+constexpr std::size_t round_count(std::size_t count) {
+  return count < 2 ? 0 : count + count % 2 - 1;
+}
+
+/// Pairs of 0..count-1 in which nobody appears twice. No pair is in two rounds.
+std::vector<std::pair<std::size_t, std::size_t>> pairs_of_round(std::size_t count,
+                                                                std::size_t round);
+
+/// Every pair, round by round.
 std::vector<std::pair<std::size_t, std::size_t>> pairs_in_rounds(std::size_t count);
 
 /// Runs each job in a thread as soon as none of its resources is in use or wanted by an earlier

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sched.h>
 
+#include <csignal>
 #include <map>
 
 #include "base/helper.hpp"
@@ -37,7 +38,10 @@ Json run_step(const Json& step, double seconds, std::map<DeviceId, Subject>& sub
     return id ? &subjects.try_emplace(*id, *id).first->second : nullptr;
   };
   const Check& check = find_check(step.get<std::string>("check"));
-  const auto [samples, verified] = check.run({*open("device"), open("peer"), seconds});
+  const auto report = [](double sample, const std::string& method) {
+    send_reply(Json::object({{"sample", sample}, {"method", method}}));
+  };
+  const auto [samples, verified] = check.run({*open("device"), open("peer"), seconds, report});
   return reply(Verdict::pass, verified, samples);
 } catch (const Timeout& error) {
   return reply(Verdict::fail, error.what());
@@ -52,6 +56,8 @@ Json run_step(const Json& step, double seconds, std::map<DeviceId, Subject>& sub
 }  // namespace
 
 void serve_checks(const Json& request) {
+  // A terminal and Slurm signal every process. The caller decides, and the helper ends with it.
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) std::signal(number, SIG_IGN);
   if (const auto node = request.get<std::optional<unsigned>>("numa_node")) move_to_numa_node(*node);
   std::map<DeviceId, Subject> subjects;
   for (const Json& step : request["steps"].items()) {

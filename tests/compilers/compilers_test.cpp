@@ -2,7 +2,7 @@
 
 #include "device/dialect.hpp"
 #include "device/stream/compiler.hpp"
-#include "prove/check.hpp"
+#include "prove/workloads/matrix_product.hpp"
 #include "solve/device/context.hpp"
 #include "support/errors.hpp"
 #include "support/needs.hpp"
@@ -22,6 +22,7 @@ struct Source {
 
 std::vector<Source> all_sources() {
   return {{proving::workload_kernels, {}, "multiply_add_64"},
+          {proving::matrix_product_kernels, {}, "count_differences"},
           {solve::solver_kernels, solve::kernel_defines(solve::Real::fp32), "gather"},
           {solve::solver_kernels, solve::kernel_defines(solve::Real::fp64), "dot_columns"}};
 }

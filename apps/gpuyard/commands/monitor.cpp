@@ -1,14 +1,13 @@
 #include <fmt/format.h>
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
-#include <csignal>
 #include <mutex>
 
 #include "base/environment.hpp"
+#include "base/signals.hpp"
 #include "clocks/export/metrics.hpp"
 #include "clocks/export/metrics_server.hpp"
 #include "clocks/export/stream.hpp"
@@ -31,16 +30,6 @@ struct Arguments {
     return duration_seconds ? Deadline::after(Seconds(*duration_seconds)) : Deadline::never();
   }
 };
-
-/// A descriptor that can be read once a signal has asked this process to end.
-int end_on_signals() {
-  static const int fd = ::eventfd(0, EFD_CLOEXEC);
-  struct sigaction action{};
-  action.sa_handler = [](int) { ::eventfd_write(fd, 1); };
-  action.sa_flags = SA_RESETHAND;  // a second one ends a write to a pipe that nobody reads
-  for (const int number : {SIGINT, SIGTERM}) ::sigaction(number, &action, nullptr);
-  return fd;
-}
 
 /// Hands samples from the GPUs' threads to the one that prints.
 class Feed {

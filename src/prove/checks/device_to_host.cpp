@@ -26,6 +26,7 @@ Check device_to_host() {
           .unit = "GB/s",
           .description = "Copies to pinned host memory.",
           .scope = Check::Scope::host_link,
+          .level = ProveLevel::quick,
           .position = 70,
           .run = run};
 }

@@ -6,6 +6,7 @@ Check fp32() {
   return {.name = "fp32",
           .unit = "GFLOP/s",
           .description = "Single-precision multiply-adds on the vector units.",
+          .level = ProveLevel::quick,
           .position = 30,
           .run = measure_arithmetic<float>};
 }

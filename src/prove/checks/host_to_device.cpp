@@ -24,6 +24,7 @@ Check host_to_device() {
           .unit = "GB/s",
           .description = "Copies from pinned host memory.",
           .scope = Check::Scope::host_link,
+          .level = ProveLevel::quick,
           .position = 60,
           .run = run};
 }

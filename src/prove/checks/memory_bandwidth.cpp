@@ -18,6 +18,7 @@ Check memory_bandwidth() {
   return {.name = "memory-bandwidth",
           .unit = "GB/s",
           .description = "The triad a = b + s * c over three arrays larger than any cache.",
+          .level = ProveLevel::quick,
           .position = 10,
           .run = run};
 }

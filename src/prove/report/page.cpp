@@ -2,6 +2,7 @@
 #include "gpuyard/version.hpp"
 #include "prove/check.hpp"
 #include "prove/report/drawings.hpp"
+#include "prove/report/parts.hpp"
 #include "prove/report/words.hpp"
 #include "prove/targets.hpp"
 
@@ -10,24 +11,7 @@ namespace {
 
 using namespace proving;
 
-Html table(std::initializer_list<const char*> headings, const Html& rows) {
-  Html head;
-  for (const std::string_view heading : headings) {
-    const bool number = heading.starts_with('>');  // as in Table
-    head.add(number ? "<th class=number>{}</th>" : "<th>{}</th>", heading.substr(number ? 1 : 0));
-  }
-  return Html("<div class=\"scroll\"><table><tr>{}</tr>\n{}</table></div>\n", head, rows);
-}
-
-Html section(std::string_view title, const Html& body) {
-  return body.markup().empty() ? Html() : Html("<h2>{}</h2>\n{}\n", title, body);
-}
-
-Html verdict_cell(Verdict verdict) {
-  return Html(R"(<td class="toned tight {0}">{0}</td>)", to_string(verdict));
-}
-
-Html verdict_panel(const Proof& proof) {
+Html heading(const Proof& proof) {
   const Host& host = proof.inventory.host;
   std::vector<std::string> facts;
   for (const auto* fact : {&host.os, &host.kernel}) {
@@ -35,10 +19,7 @@ Html verdict_panel(const Proof& proof) {
   }
   facts.insert(facts.end(), {proof.started, fmt::format("{:.1f} s", proof.seconds),
                              fmt::format("gpuyard {}", version())});
-  return Html(R"(<header class="verdict {}"><h1>{}: {}</h1><p>{}</p><p class="faint">{}</p></header>
-)",
-              to_string(proof.verdict), to_upper(to_string(proof.verdict)),
-              host.name.value_or("unnamed host"), proof.summary, join(facts, " · "));
+  return verdict_panel(proof.verdict, host.name.value_or("unnamed host"), proof.summary, facts);
 }
 
 Html problems(const Proof& proof) {
@@ -56,7 +37,7 @@ Html problems(const Proof& proof) {
                           : verdict_cell(Verdict::unknown),
              to_string(gpu.pci), gpu.reason);
   }
-  return rows.markup().empty() ? rows : table({"Verdict", "Device", "Check", "Cause"}, rows);
+  return table({"Verdict", "Device", "Check", "Cause"}, rows);
 }
 
 Html findings(const Proof& proof) {
@@ -72,7 +53,7 @@ Html findings(const Proof& proof) {
         to_string(finding.severity), finding.id, finding.gpu ? to_string(*finding.gpu) : "",
         finding.evidence, finding.consequence, finding.fix);
   }
-  return rows.markup().empty() ? rows : table({"Severity", "Finding", "Evidence", "Fix"}, rows);
+  return table({"Severity", "Finding", "Evidence", "Fix"}, rows);
 }
 
 Html clock_table(const Proof& proof) {
@@ -137,10 +118,7 @@ Html devices(const Proof& proof) {
         to_string(device.id), card_of(proof.inventory, device), device.name, device.compute_units,
         format_bytes(device.memory_bytes), device.runtime);
   }
-  Html body;
-  if (!proof.devices.empty()) {
-    body = table({"Device", "Address", "Name", "Compute units", "Memory", "Runtime"}, rows);
-  }
+  Html body = table({"Device", "Address", "Name", "Compute units", "Memory", "Runtime"}, rows);
   for (const auto& note : proof.notes) body.add("<p class=faint>{}</p>\n", note);
   return body;
 }
@@ -155,14 +133,13 @@ Html inventory(const Proof& proof) {
         gpu.vram_bytes.map(format_bytes).value_or("-"), gpu.driver.value_or("-"),
         gpu.driver_version.value_or(""), gpu.firmware.value_or("-"));
   }
-  if (proof.inventory.gpus.empty()) return {};
   return table({"Address", "Name", "Architecture", "Memory", "Driver", "Firmware"}, rows);
 }
 
 }  // namespace
 
 std::string proof_report(const Proof& proof) {
-  Html body = verdict_panel(proof);
+  Html body = heading(proof);
   for (const Html& part :
        {section("What did not pass", problems(proof)), section("Findings", findings(proof)),
         section("Topology", draw_topology(proof)), section("Checks", charts(proof)),

@@ -1,0 +1,64 @@
+#include "prove_options.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "prove/check.hpp"
+
+namespace gpuyard::cli {
+
+void CheckOptions::declare(Command& command) {
+  std::vector<std::string> names;
+  for (const auto& check : proving::all_checks()) names.emplace_back(check.name);
+
+  command.option("--level", level_, "A few speeds; every short check; or those and a long load")
+      .one_of({"quick", "standard", "burn-in"});
+  command.option("--duration", duration_seconds_, "How long the burn-in lasts (default: 600)")
+      .value_name("SECONDS")
+      .between(0.001, 7 * 86400);
+  command.option("--device", options_.devices, "hip:N, cuda:N, opencl:N, a PCI address, or cpu")
+      .value_name("LIST")
+      .comma_separated();
+  command.option("--check", options_.checks, "Only some of " + join(names, ", "))
+      .value_name("LIST")
+      .comma_separated();
+  command.flag("--allow-cpu", options_.allow_cpu, "Test the CPU device if no GPU can be tested");
+  command.option("--sample-time", options_.sample_seconds, "How long each speed is sampled")
+      .value_name("SECONDS")
+      .between(0.001, 60);
+  command.option("--deadline", options_.deadline_seconds, "When a check is taken to hang")
+      .value_name("SECONDS")
+      .between(0.001, 86400);
+  command.option("--peaks", peaks_, "Your own peaks and least fractions").value_name("FILE");
+  command.option("--lock", options_.lock, "Hold the core clocks still during the checks")
+      .value_name("MHZ|max|base");
+}
+
+ProveOptions CheckOptions::options() const {
+  ProveOptions options = options_;
+  options.level = parse_prove_level(level_);
+  options.peaks_file = peaks_;
+  options.burn_in_seconds = duration_seconds_.value_or(options.burn_in_seconds);
+  for (const auto& name : options.checks) (void)proving::find_check(name);
+  const bool burns = options.checks.empty() ? options.level == ProveLevel::burn_in
+                                            : std::ranges::count(options.checks, "burn-in") > 0;
+  if (duration_seconds_ && !burns) {
+    throw InputError("--duration is the burn-in's, which would not run; add --level burn-in");
+  }
+  return options;
+}
+
+void prepare_folder(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (!error && ::access(folder.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
+  if (error) {
+    throw InputError(fmt::format("cannot write into '{}': {}; name another folder with --out",
+                                 folder.native(), error.message()));
+  }
+}
+
+}  // namespace gpuyard::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+
+#include "command.hpp"
+#include "gpuyard/prove.hpp"
+
+namespace gpuyard::cli {
+
+/// The flags that `prove` and `fleet prove` share.
+class CheckOptions {
+ public:
+  void declare(Command& command);
+
+  /// Throws InputError.
+  [[nodiscard]] ProveOptions options() const;
+
+ private:
+  ProveOptions options_;
+  std::string level_ = "standard";
+  std::optional<double> duration_seconds_;
+  std::optional<std::string> peaks_;
+};
+
+/// Makes the folder of --out before the work, so that no result is lost for want of a place.
+void prepare_folder(const std::filesystem::path& folder);
+
+}  // namespace gpuyard::cli
