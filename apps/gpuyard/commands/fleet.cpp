@@ -1,0 +1,217 @@
+#include "views/fleet.hpp"
+
+#include <fmt/format.h>
+
+#include "base/file.hpp"
+#include "base/signals.hpp"
+#include "fleet/export/export.hpp"
+#include "fleet/run/campaign.hpp"
+#include "fleet/run/protocol.hpp"
+#include "node/host_list.hpp"
+#include "prove_options.hpp"
+
+namespace gpuyard::cli::commands {
+namespace {
+
+using namespace gpuyard::fleet;
+
+/// The flags of a comparison, which `fleet prove` ends with too.
+class Judging {
+ public:
+  void declare(Command& command) {
+    command.option("--baseline", baseline_, "The records of an accepted earlier run")
+        .value_name("DIR");
+    command.option("--least-effect", least_effect_percent_, "No smaller shortfall is an outlier")
+        .value_name("PERCENT")
+        .between(0, 99);
+    command.flag("--strict", strict_, "Fail on drift too");
+    command.option("--junit", junit_, "Write the verdicts as JUnit XML").value_name("FILE");
+  }
+
+  /// Before any long work, so that a wrong path shows at once.
+  void prepare(const std::optional<std::filesystem::path>& peaks_file) {
+    floors_ = {proving::Peaks::load(peaks_file), peaks_file.has_value()};
+    if (baseline_) earlier_ = read_fleet({*baseline_}, floors_);
+  }
+
+  int compare(const std::vector<std::filesystem::path>& places, const Output& output) const {
+    const Fleet all = read_fleet(places, floors_);
+    const Comparison comparison = gpuyard::fleet::compare(
+        all, {least_effect_percent_ / 100, strict_, earlier_ ? &*earlier_ : nullptr});
+    output.result(comparison_json(comparison), comparison_text(comparison));
+    if (html) write_user_file(*html, comparison_page(comparison));
+    if (csv) write_user_file(*csv, comparison_csv(comparison));
+    if (junit_) write_user_file(*junit_, comparison_junit(comparison));
+    return exit_status(comparison.verdict);
+  }
+
+  std::optional<std::string> html;
+  std::optional<std::string> csv;
+
+ private:
+  std::optional<std::string> baseline_;
+  std::optional<std::string> junit_;
+  double least_effect_percent_ = 100 * CompareOptions().least_effect;
+  bool strict_ = false;
+  Floors floors_;
+  std::optional<Fleet> earlier_;
+};
+
+void declare_compare(Command& fleet) {
+  struct Arguments {
+    std::vector<std::string> places;
+    std::optional<std::string> peaks;
+    Judging judging;
+  };
+  Command command = fleet.add("compare", "Find the outliers and the drift among many records",
+                              "  gpuyard fleet compare results --html report.html\n"
+                              "  gpuyard fleet compare today --baseline accepted --csv today.csv");
+  auto& arguments = command.arguments<Arguments>();
+  command.option("DIR", arguments.places, "Folders with records (*.json) at any depth, or records")
+      .required();
+  command.option("--html", arguments.judging.html, "Write the report").value_name("FILE");
+  command.option("--csv", arguments.judging.csv, "Write every result as a row").value_name("FILE");
+  arguments.judging.declare(command);
+  command.option("--peaks", arguments.peaks, "Your own peaks and least fractions")
+      .value_name("FILE");
+  command.on_run([&arguments](const Output& output) {
+    arguments.judging.prepare(arguments.peaks);
+    return arguments.judging.compare({arguments.places.begin(), arguments.places.end()}, output);
+  });
+}
+
+struct ProveArguments {
+  bool slurm = false;
+  bool kubernetes = false;
+  SlurmOptions slurm_options;
+  KubernetesOptions kubernetes_options;
+  std::string hosts;
+  std::string again;
+  std::string program;
+  std::string out = "gpuyard-fleet";
+  CampaignOptions campaign;
+  CheckOptions checks;
+  Judging judging;
+};
+
+std::unique_ptr<Engine> make_engine(ProveArguments& arguments) {
+  auto& slurm = arguments.slurm_options;
+  auto& kubernetes = arguments.kubernetes_options;
+  slurm.hosts = kubernetes.hosts = node::expand_host_list(arguments.hosts);
+  slurm.program = kubernetes.program = arguments.program;
+  if (!arguments.slurm && !arguments.kubernetes) throw InputError("say --slurm or --kubernetes");
+  // All of a cluster, by accident, would be a long wait for everybody.
+  if (slurm.hosts.empty() && slurm.partition.empty() && kubernetes.selector.empty()) {
+    throw InputError(fmt::format("choose the nodes with --nodes or {}",
+                                 arguments.slurm ? "--partition" : "--selector"));
+  }
+  if (arguments.slurm) return slurm_engine(slurm);
+  if (kubernetes.image.empty()) {
+    throw InputError("name an --image that holds gpuyard and the GPUs' runtime, HIP or OpenCL");
+  }
+  return kubernetes_engine(kubernetes);
+}
+
+int prove_fleet(ProveArguments& arguments, const Output& output) {
+  CampaignOptions& options = arguments.campaign;
+  options.prove = arguments.checks.options();
+  options.prove.progress = Output::progress;
+  options.prove.interrupted = asked_to_end;
+  options.folder = arguments.out;
+  options.again = node::expand_host_list(arguments.again);
+  Judging& judging = arguments.judging;
+  judging.prepare(options.prove.peaks_file);
+  judging.html = options.folder / "report.html";
+  judging.csv = options.folder / "results.csv";
+  const auto engine = make_engine(arguments);
+  prepare_folder(options.folder);
+  end_on_signals();
+
+  run_campaign(*engine, options);
+  Output::progress("");
+  const int status = judging.compare({options.folder}, output);
+  Output::progress(fmt::format("Wrote {} and results.csv", *judging.html));
+  if (asked_to_end()) Output::progress("Interrupted. The same command resumes it.");
+  return status;
+}
+
+void declare_engines(Command& command, ProveArguments& arguments) {
+  const Option slurm = command.flag("--slurm", arguments.slurm, "Run on the nodes through Slurm");
+  const Option kubernetes =
+      command.flag("--kubernetes", arguments.kubernetes, "Run on the nodes as Jobs")
+          .excludes(slurm);
+  command.option("-w,--nodes,--nodelist", arguments.hosts, "A host list, such as 'gpu[01-32]'")
+      .value_name("HOSTS");
+  command
+      .option("-p,--partition", arguments.slurm_options.partition,
+              "Slurm: the nodes of this partition")
+      .value_name("NAME")
+      .excludes(kubernetes);
+  command
+      .option("--salloc", arguments.slurm_options.job_options,
+              "Slurm: one more option, as in --salloc=--reservation=new")
+      .value_name("OPTION")
+      .excludes(kubernetes);
+  const auto for_jobs = [&](const char* names, std::string& target, const char* value,
+                            const std::string& help) {
+    command.option(names, target, "Kubernetes: " + help).value_name(value).excludes(slurm);
+  };
+  auto& jobs = arguments.kubernetes_options;
+  for_jobs("-l,--selector", jobs.selector, "LABELS", "the nodes with these labels");
+  for_jobs("--image", jobs.image, "IMAGE", "holds gpuyard and the GPUs' runtime");
+  for_jobs("-n,--namespace", jobs.name_space, "NAME", "where the Jobs run");
+  for_jobs("--pod-spec", jobs.pod_spec_file, "FILE", "YAML with more of the pod's spec");
+  for_jobs("--kubeconfig", jobs.kubeconfig, "FILE", "as for kubectl");
+  for_jobs("--context", jobs.context, "NAME", "as for kubectl");
+  command.option("--program", arguments.program, "Where gpuyard is on the nodes")
+      .value_name("PATH");
+}
+
+void declare_prove(Command& fleet) {
+  Command command = fleet.add(
+      "prove", "Prove many nodes and the links between them, and compare them",
+      "  gpuyard fleet prove --slurm --partition new --level burn-in --out delivery\n"
+      "  gpuyard fleet prove --slurm --nodes 'gpu[01-32]' --again gpu07 --out delivery\n"
+      "  gpuyard fleet prove --kubernetes --selector rack=7 --image example.org/gpuyard-rocm");
+  auto& arguments = command.arguments<ProveArguments>();
+  CampaignOptions& options = arguments.campaign;
+  declare_engines(command, arguments);
+  command.option("-o,--out", arguments.out, "The folder for results. A run in it is resumed")
+      .value_name("DIR");
+  command.option("--again", arguments.again, "Test these nodes although they have finished")
+      .value_name("HOSTS");
+  command.option("--rounds", options.rounds, "Of transfers between pairs of nodes; 0 for none")
+      .value_name("N")
+      .between(0, 1000);
+  command.option("--transport", options.transport, "For those transfers (default: the best)")
+      .one_of({"ucx", "tcp"});
+  command.option("--interface", options.interface, "The network interface for tcp, such as ib0")
+      .value_name("NAME");
+  command.option("--parallel", options.parallel, "The most nodes at work at once")
+      .value_name("N")
+      .between(1, 400);
+  command.option("--wait", options.wait_seconds, "How long a job may take to start")
+      .value_name("SECONDS")
+      .between(1, 30 * 86400);
+  command.option("--silence", options.silence_seconds, "When a node that has started is given up")
+      .value_name("SECONDS")
+      .between(1, 86400);
+  arguments.checks.declare(command);
+  arguments.judging.declare(command);
+  command.on_run([&arguments](const Output& output) { return prove_fleet(arguments, output); });
+}
+
+}  // namespace
+
+void fleet(Command& program) {
+  Command command =
+      program.add("fleet", "Accept many nodes: prove them all, and find the odd ones");
+  declare_prove(command);
+  declare_compare(command);
+  command.add("serve", "What `fleet prove` runs on each node").on_run([](const Output&) {
+    serve_request();
+    return 0;
+  });
+}
+
+}  // namespace gpuyard::cli::commands

@@ -1,0 +1,86 @@
+#include "views/fleet.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/table.hpp"
+#include "base/text.hpp"
+#include "fleet/export/export.hpp"
+#include "node/host_list.hpp"
+#include "prove/report/words.hpp"
+
+namespace gpuyard::cli {
+namespace {
+
+using namespace fleet;
+using proving::figure;
+
+constexpr std::size_t most_lines = 40;
+
+std::string groups_table(const Comparison& comparison) {
+  if (comparison.groups.empty()) return "";
+  Table table({"check", "on", ">results", ">least", ">median", ">limit", "unit"});
+  for (const Group& group : comparison.groups) {
+    const auto limit = std::max(group.limit, group.floor);
+    table.add({group.series.check, group.series.model, std::to_string(group.values.size()),
+               figure(std::ranges::min(group.values)), figure(group.spread.median),
+               limit > 0 ? figure(*limit) : "-", group.series.unit});
+  }
+  return table.render();
+}
+
+std::string drift_table(const Comparison& comparison) {
+  if (comparison.drift.empty()) return "";
+  Table table({"drift in", "value", "hosts"});
+  for (const Drift& drift : comparison.drift) {
+    std::string label = drift.property + (drift.model.empty() ? "" : " of " + drift.model);
+    for (const auto& variant : drift.variants) {
+      table.add({std::exchange(label, ""), variant.value, where(variant)});
+    }
+    if (drift.baseline) table.add({"", *drift.baseline, "in the baseline"});
+  }
+  return table.render();
+}
+
+template <class Items, class Line>
+std::string listed(const Items& items, Line line) {
+  std::string text;
+  std::size_t count = 0;
+  for (const auto& item : items) {
+    if (++count <= most_lines) text += printable(line(item)) + '\n';
+  }
+  if (count > most_lines)
+    text += fmt::format("and {} more, which --json lists\n", count - most_lines);
+  return text;
+}
+
+std::string causes(const Comparison& comparison) {
+  const auto outlier = [](const Outlier& one) {
+    return fmt::format("outlier: {}: {}{}: {}: {}", one.host, one.device,
+                       one.pci.empty() ? "" : " at " + one.pci, one.check, one.detail);
+  };
+  const auto setback = [](const Setback& one) {
+    return fmt::format("{}: {}: {}", to_string(one.verdict), one.hosts, one.cause);
+  };
+  const auto finding = [](const auto& one) {
+    return fmt::format("finding: {} on {}", one.first, node::compress_host_list(one.second));
+  };
+  return listed(comparison.outliers, outlier) + listed(setbacks(comparison), setback) +
+         listed(comparison.doubts, [](const std::string& doubt) { return "unknown: " + doubt; }) +
+         listed(comparison.findings, finding) +
+         listed(comparison.notes, [](const std::string& note) { return "note: " + note; });
+}
+
+}  // namespace
+
+std::string comparison_text(const Comparison& comparison) {
+  std::vector<std::string> parts{groups_table(comparison), drift_table(comparison),
+                                 causes(comparison),
+                                 fmt::format("{}: {}\n", to_upper(to_string(comparison.verdict)),
+                                             printable(comparison.summary))};
+  std::erase(parts, "");
+  return join(parts, "\n");
+}
+
+}  // namespace gpuyard::cli

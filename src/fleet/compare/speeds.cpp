@@ -1,0 +1,178 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/statistics.hpp"
+#include "fleet/comparison.hpp"
+#include "prove/check.hpp"
+#include "prove/report/words.hpp"
+
+namespace gpuyard::fleet {
+namespace {
+
+using proving::figure;
+using proving::percent;
+
+constexpr std::size_t least_peers = 3;
+/// Fewer values say little of their own scatter.
+constexpr std::size_t least_for_scatter = 8;
+
+/// How many standard deviations the least of so many healthy values stays within.
+double deviations(std::size_t count) {
+  return std::max(3.5, 1 + std::sqrt(2 * std::log(static_cast<double>(count))));
+}
+
+/// This release's checks in their order, and then those of later ones.
+std::size_t position_of(const Series& series) {
+  const auto& all = proving::all_checks();
+  return static_cast<std::size_t>(std::ranges::find(all, series.check, &proving::Check::name) -
+                                  all.begin());
+}
+
+bool is_speed(const Series& series) {
+  const auto& all = proving::all_checks();
+  const std::size_t position = position_of(series);
+  return position < all.size() ? all[position].is_speed : series.unit.ends_with("/s");
+}
+
+std::vector<std::pair<const Series*, Group>> make_groups(const Fleet& fleet) {
+  std::map<const Series*, std::pair<std::vector<double>, std::optional<double>>> gathered;
+  for (const Node& node : fleet.nodes) {
+    for (const Result& result : node.results) {
+      if (!result.value) continue;
+      auto& [values, floor] = gathered[result.series];
+      values.push_back(*result.value);
+      floor = std::max(floor, result.floor);
+    }
+  }
+  std::vector<std::pair<const Series*, Group>> groups;
+  for (auto& [series, found] : gathered) {
+    if (!is_speed(*series)) continue;
+    const Spread spread(found.first);
+    groups.emplace_back(series, Group{*series, std::move(found.first), spread, {}, found.second});
+  }
+  std::ranges::sort(groups, {}, [](const auto& entry) {
+    return std::tuple<std::size_t, const Series&>(position_of(*entry.first), *entry.first);
+  });
+  return groups;
+}
+
+/// An accepted earlier run.
+class Baseline {
+ public:
+  explicit Baseline(const Fleet* fleet) {
+    if (fleet == nullptr) return;
+    for (const auto& [series, group] : make_groups(*fleet)) spreads_.emplace(*series, group.spread);
+    for (const Node& node : fleet->nodes) nodes_[node.host] = &node;
+  }
+
+  [[nodiscard]] const Spread* spread_of(const Series& series) const {
+    const auto found = spreads_.find(series);
+    return found != spreads_.end() ? &found->second : nullptr;
+  }
+
+  [[nodiscard]] std::optional<double> value_of(const Node& node, const Result& result) const {
+    const auto found = nodes_.find(node.host);
+    if (found == nodes_.end()) return std::nullopt;
+    for (const Result& earlier : found->second->results) {
+      if (earlier.device == result.device && *earlier.series == *result.series)
+        return earlier.value;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  std::map<Series, Spread> spreads_;
+  std::map<std::string_view, const Node*> nodes_;
+};
+
+/// Medians are steadier than single values, so half the least effect counts here.
+bool has_regressed(const Spread& now, const Spread& before, double least_effect) {
+  if (std::min(now.count, before.count) < least_for_scatter) return false;
+  const auto error = [](const Spread& spread) {
+    return 1.253 * spread.sigma / std::sqrt(static_cast<double>(spread.count));
+  };
+  const double chance = deviations(1) * std::hypot(error(now), error(before));
+  return before.median - now.median > std::max(chance, least_effect / 2 * before.median);
+}
+
+std::optional<Outlier> judge(const Node& node, const Result& result, const Group& group,
+                             const Baseline& baseline, double least_effect) {
+  const double value = *result.value;
+  const auto below = [&](std::string_view against, double reference, std::string_view whose) {
+    return Outlier{node.host,
+                   std::string(result.device),
+                   std::string(result.pci),
+                   group.series.check,
+                   group.series.unit,
+                   value,
+                   group.spread.median,
+                   against,
+                   reference,
+                   fmt::format("{} {} is {} of {} {}", figure(value), group.series.unit,
+                               percent(value / reference), whose, figure(reference))};
+  };
+  if (group.limit && value < *group.limit) {
+    return below("peers", group.spread.median, "the fleet's median of");
+  }
+  if (result.floor && value < *result.floor) return below("floor", *result.floor, "the floor of");
+  const Spread* before = baseline.spread_of(group.series);
+  if (before == nullptr || value >= before->limit(least_effect)) return std::nullopt;
+  // A device that was accepted as it is has not regressed.
+  const double earlier =
+      std::min(before->median, baseline.value_of(node, result).value_or(before->median));
+  if (value >= earlier * (1 - least_effect)) return std::nullopt;
+  return below("baseline", earlier, "the baseline's");
+}
+
+}  // namespace
+
+Spread::Spread(const std::vector<double>& values)
+    : count(values.size()), median(gpuyard::median(values)) {
+  std::vector<double> distances = values;
+  for (double& value : distances) value = std::abs(value - median);
+  sigma = 1.4826 * gpuyard::median(std::move(distances));
+}
+
+double Spread::limit(double least_effect) const {
+  return median - std::max(deviations(count) * sigma, least_effect * median);
+}
+
+void judge_speeds(Comparison& comparison, const CompareOptions& options) {
+  const Baseline baseline(options.baseline);
+  for (auto& [series, group] : make_groups(*comparison.fleet)) {
+    const Spread& spread = group.spread;
+    if (spread.count >= least_peers) group.limit = spread.limit(options.least_effect);
+    group.scattered = series->on_gpu && spread.count >= least_for_scatter &&
+                      spread.sigma > options.least_effect * spread.median;
+    if (const Spread* before = baseline.spread_of(*series)) {
+      group.baseline_median = before->median;
+      group.regressed = has_regressed(spread, *before, options.least_effect);
+    }
+    comparison.group_index[series] = comparison.groups.size();
+    comparison.groups.push_back(std::move(group));
+  }
+
+  for (NodeOutcome& outcome : comparison.nodes) {
+    for (const Result& result : outcome.node->results) {
+      Cell cell{.check = result.series->check, .verdict = result.verdict};
+      if (const Group* group = comparison.group_of(result); group != nullptr && result.value) {
+        if (group->spread.median > 0) cell.of_median = *result.value / group->spread.median;
+        if (auto outlier = judge(*outcome.node, result, *group, baseline, options.least_effect)) {
+          cell.verdict = Verdict::fail;
+          outcome.worsen(Verdict::fail, fmt::format("{} on {}: {}", outlier->check, outlier->device,
+                                                    outlier->detail));
+          comparison.outliers.push_back(std::move(*outlier));
+        }
+      }
+      if (result.verdict > outcome.verdict) {
+        outcome.worsen(result.verdict,
+                       fmt::format("{} on {} did not pass", cell.check, result.device));
+      }
+      outcome.add(cell);
+    }
+  }
+}
+
+}  // namespace gpuyard::fleet

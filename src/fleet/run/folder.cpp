@@ -1,0 +1,130 @@
+#include "fleet/run/folder.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <random>
+
+#include "base/text.hpp"
+
+namespace gpuyard::fleet {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Null if it is missing or damaged: either way the work is done again.
+Json read_document(const fs::path& path) try {
+  Json document = Json::parse(read_user_text(path, record_limit_bytes), path.native());
+  require_known_schema(document, path.native());
+  return document;
+} catch (const InputError&) {
+  return {};
+}
+
+const std::string& safe_name(const std::string& host) {
+  const auto allowed = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '.' || letter == '-' || letter == '_';
+  };
+  if (host.empty() || host[0] == '.' || !std::ranges::all_of(host, allowed)) {
+    throw InputError(fmt::format("'{}' is no host name", host));
+  }
+  return host;
+}
+
+void rename_to_earlier(const fs::path& path) {
+  if (exists(path)) fs::rename(path, path.native() + ".earlier");
+}
+
+}  // namespace
+
+RunFolder::RunFolder(fs::path path, const Json& settings) : path_(std::move(path)) {
+  lock_.reset(::open((path_ / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  // Some cluster file systems have no locks.
+  if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw InputError(
+        fmt::format("another `gpuyard fleet prove` is writing into {}", path_.native()));
+  }
+  const fs::path plan_file = path_ / "plan.json";
+  if (!exists(plan_file)) {
+    id_ = fmt::format("{:08x}", std::random_device()());
+    replace_file(
+        plan_file,
+        Json::document({{"kind", "fleet-plan"}, {"id", id_}, {"settings", settings}}).pretty());
+    return;
+  }
+  const Json plan = Json::parse(read_user_text(plan_file, record_limit_bytes), plan_file.native());
+  require_known_schema(plan, plan_file.native());
+  id_ = plan.get<std::string>("id");
+  for (const auto& [key, value] : settings.members()) {
+    if (key == "deadline_seconds" || plan["settings"][key] == value) continue;
+    throw InputError(
+        fmt::format("{} holds a run whose {} is {}, not {}; resume it with the same flags, or name "
+                    "another --out",
+                    path_.native(), key, plan["settings"][key].dump().substr(0, 60),
+                    value.dump().substr(0, 60)));
+  }
+}
+
+fs::path RunFolder::node_folder(const std::string& host) const {
+  return path_ / "nodes" / safe_name(host);
+}
+
+fs::path RunFolder::link_file(const std::string& from, const std::string& to) const {
+  return path_ / "links" / fmt::format("{}+{}.json", safe_name(from), safe_name(to));
+}
+
+bool RunFolder::has_finished(const std::string& host) const {
+  return read_document(node_folder(host) / "record.json")["interrupted"] == Json(false);
+}
+
+bool RunFolder::has_measured(const std::string& from, const std::string& to) const {
+  const Json verdict = read_document(link_file(from, to))["verdict"];
+  return verdict == Json("pass") || verdict == Json("fail");
+}
+
+void RunFolder::save(const std::string& host, const Json& record, std::string_view report) const {
+  create_directories(node_folder(host));
+  if (!report.empty()) replace_file(node_folder(host) / "report.html", report);
+  replace_file(node_folder(host) / "record.json", record.pretty());
+}
+
+void RunFolder::save(const LinkResult& link) const {
+  create_directories(path_ / "links");
+  replace_file(link_file(link.from, link.to), link_json(link).pretty());
+}
+
+void RunFolder::save_unfinished(const std::string& host, const std::string& reason) const {
+  Json record = read_document(node_folder(host) / "record.json");
+  if (record.is_null()) {
+    record = Json::document({{"verdict", "unknown"},
+                             {"summary", ""},
+                             {"host", Json::object({{"name", host}})},
+                             {"started", utc_timestamp()},
+                             {"interrupted", true},
+                             {"checks", Json::Array()},
+                             {"inventory", nullptr}});
+  }
+  // A failure that it had already found stays its summary.
+  if (record["verdict"] != Json("fail"))
+    record.set("summary", "It did not finish: " + reason + '.');
+  save(host, record, "");
+}
+
+void RunFolder::set_aside(const std::string& host) const {
+  for (const char* name : {"record.json", "report.html"})
+    rename_to_earlier(node_folder(host) / name);
+  std::vector<fs::path> links;
+  std::error_code none_yet;
+  for (const auto& entry : fs::directory_iterator(path_ / "links", none_yet)) {
+    const std::string name = entry.path().filename();
+    if (name.ends_with(".json") &&
+        (name.starts_with(host + '+') || name.ends_with('+' + host + ".json"))) {
+      links.push_back(entry.path());
+    }
+  }
+  std::ranges::for_each(links, rename_to_earlier);
+}
+
+}  // namespace gpuyard::fleet

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "base/file.hpp"
+#include "fleet/records.hpp"
+
+namespace gpuyard::fleet {
+
+/// Where a run keeps its results, which are also all the state that resuming it takes:
+/// plan.json, nodes/HOST/{record.json,report.html} and links/HOST+HOST.json.
+class RunFolder {
+ public:
+  /// Throws InputError if it holds a run with other settings, or one that is still going.
+  RunFolder(std::filesystem::path path, const Json& settings);
+
+  /// Tells this run's jobs from any other's.
+  [[nodiscard]] const std::string& id() const { return id_; }
+
+  [[nodiscard]] bool has_finished(const std::string& host) const;
+  [[nodiscard]] bool has_measured(const std::string& from, const std::string& to) const;
+
+  void save(const std::string& host, const Json& record, std::string_view report) const;
+  void save(const LinkResult& link) const;
+
+  /// Leaves a record that says why the node has not finished, with any checks that it has sent.
+  void save_unfinished(const std::string& host, const std::string& reason) const;
+
+  /// Renames the node's results and its links' to *.earlier, so that they are measured again.
+  void set_aside(const std::string& host) const;
+
+ private:
+  [[nodiscard]] std::filesystem::path node_folder(const std::string& host) const;
+  [[nodiscard]] std::filesystem::path link_file(const std::string& from,
+                                                const std::string& to) const;
+
+  std::filesystem::path path_;
+  UniqueFd lock_;
+  std::string id_;
+};
+
+}  // namespace gpuyard::fleet

@@ -1,0 +1,6 @@
+gpuyard_test(fleet)
+
+gpuyard_test(fleet_slurm LABEL system SOURCES system/slurm_test.cpp NEEDS gpu_doubles)
+if(TARGET gpuyard-kube)
+  gpuyard_test(fleet_kubernetes LABEL system SOURCES system/kubernetes_test.cpp NEEDS gpuyard-kube)
+endif()

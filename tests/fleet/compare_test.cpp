@@ -1,0 +1,247 @@
+// `gpuyard fleet compare` on synthetic records.
+
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <sys/stat.h>
+
+#include "fleet/comparison.hpp"
+#include "support/cli.hpp"
+#include "support/synthetic_fleet.hpp"
+
+namespace gpuyard::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+
+class Compare : public ::testing::Test {
+ protected:
+  Outcome compare(std::vector<std::string> flags = {"--json"}) const {
+    flags.insert(flags.begin(), {"fleet", "compare", fleet_.path()});
+    return run_gpuyard(flags);
+  }
+
+  static std::vector<std::string> outliers(const Outcome& outcome) {
+    std::vector<std::string> found;
+    const Json document = outcome.json();
+    for (const Json& one : document["outliers"].items()) {
+      found.push_back(fmt::format("{} {} {}", one.get<std::string>("host"),
+                                  one.get<std::string>("device"), one.get<std::string>("against")));
+    }
+    return found;
+  }
+
+  /// Among `count` nodes, every pair but those for which `speed` gives nothing.
+  void link(int count, const std::function<std::optional<double>(int, int)>& speed) const {
+    for (int a = 1; a <= count; ++a) {
+      for (int b = a + 1; b <= count; ++b) {
+        const auto value = speed(a, b);
+        const fleet::LinkResult one{fmt::format("gpu{:02}", a),
+                                    fmt::format("gpu{:02}", b),
+                                    1,
+                                    value ? Verdict::pass : Verdict::fail,
+                                    value,
+                                    23.0,
+                                    "ucx",
+                                    "no route"};
+        fleet_.folder.write(fmt::format("links/{}-{}.json", a, b), link_json(one).dump());
+      }
+    }
+  }
+
+  SyntheticFleet fleet_{2};
+  ScratchFolder out_;
+};
+
+TEST(Outliers, OneSlowNodeOf32IsNamedAndNoOtherIs) {
+  std::mt19937 random(7);
+  std::normal_distribution noise(1.0, 0.02);
+  int missed = 0;
+  int accused = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    std::vector<double> values(32);
+    for (double& value : values) value = noise(random);
+    values[0] *= 0.85;
+    const double limit = fleet::Spread(values).limit(fleet::CompareOptions().least_effect);
+    missed += values[0] >= limit ? 1 : 0;
+    accused += *std::min_element(values.begin() + 1, values.end()) < limit ? 1 : 0;
+  }
+  EXPECT_LE(missed, 20) << "its own noise can hide it, once in some hundreds";
+  EXPECT_LE(accused, 1);
+}
+
+TEST_F(Compare, AHealthyFleetPasses) {
+  fleet_.fill(32);
+  const Outcome outcome = compare({});
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, HasSubstr("PASS: 32 nodes passed, with no outlier.\n"));
+}
+
+TEST_F(Compare, NamesTheSlowGpusThatTheirOwnNodeCannotSee) {
+  fleet_.fill(32, [](int number, Proof& proof) {
+    if (number == 7) scale(proof, "fp64", 0.85);
+    if (number == 9) scale(proof, "fp32", 1.3);
+    if (number == 11) scale(proof, "transfer", 0.5);
+  });
+  const Outcome outcome = compare({"--json", "--html", out_ / "page"});
+  EXPECT_EQ(outcome.status, 1) << outcome;
+  EXPECT_THAT(outliers(outcome), ElementsAre("gpu07 hip:0 peers", "gpu07 hip:1 peers"));
+  const Json first = outcome.json()["outliers"].at(0);
+  EXPECT_EQ(first["check"], "fp64");
+  EXPECT_NEAR(first.get<double>("value") / first.get<double>("median"), 0.85, 0.05);
+  EXPECT_THAT(out_.read("page"), HasSubstr("<title>gpu07, fp64: fail</title>"));
+  EXPECT_THAT(out_.read("page"), HasSubstr("<title>gpu07, fp32: pass</title>"));
+  EXPECT_EQ(compare({"--least-effect", "25"}).status, 0);
+}
+
+TEST_F(Compare, AUniformlySlowDeliveryFailsOnTheFloorEvenInBareRecords) {
+  for (const char* host : {"a", "b", "c"}) {
+    fleet_.folder.write(fmt::format("{}.json", host),
+                        fmt::format(R"({{"schema": 1, "verdict": "pass",
+      "host": {{"name": "{}"}}, "inventory": {{"gpus": [{{"vendor": "amd", "device_id": "74a1"}}]}},
+      "checks": [{{"name": "memory-bandwidth", "device": "hip:0", "device_class": "gpu",
+                   "verdict": "pass", "value": 2000, "unit": "GB/s"}}]}})",
+                                    host));
+  }
+  EXPECT_THAT(outliers(compare()), ElementsAre("a hip:0 floor", "b hip:0 floor", "c hip:0 floor"));
+  const auto lenient =
+      out_.write("peaks", R"({"schema": 1, "least_fractions": {"memory-bandwidth": 0.3}})");
+  EXPECT_EQ(compare({"--peaks", lenient}).status, 0);
+}
+
+TEST_F(Compare, OtherModelsPartitionsAndMethodsAreNoPeers) {
+  fleet_.fill(12, [](int number, Proof& proof) {
+    if (number > 3) return;
+    scale(proof, "fp32", 0.6);
+    for (Gpu& gpu : proof.inventory.gpus) {
+      if (number == 1) gpu.name = std::string("Another");
+      if (number == 2) gpu.compute_partition = std::string("DPX");
+    }
+    for (CheckResult& result : proof.checks) result.method = number == 3 ? "own kernel" : "";
+  });
+  EXPECT_THAT(outliers(compare()), IsEmpty());
+}
+
+TEST_F(Compare, HalfAFleetThatIsSlowIsNoPass) {
+  fleet_.fill(16,
+              [](int number, Proof& proof) { scale(proof, "fp32", number % 2 == 0 ? 1 : 0.7); });
+  const Outcome outcome = compare({});
+  EXPECT_EQ(outcome.status, 3) << outcome;
+  EXPECT_THAT(outcome.out, HasSubstr("fp32 on AMD Instinct MI300X scatters"));
+}
+
+TEST_F(Compare, ListsDriftAsHostLists) {
+  fleet_.fill(12, [](int number, Proof& proof) {
+    for (Gpu& gpu : proof.inventory.gpus) {
+      if (number >= 3 && number <= 5) gpu.firmware = std::string("old");
+      if (number == 8) gpu.driver_version = std::string("6.8.5");
+      if (number == 9) gpu.memory_partition = std::string("NPS4");
+    }
+    if (number == 12) proof.inventory.gpus[1].pcie.width = 8U;
+  });
+  const Outcome outcome = compare();
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  std::vector<std::string> found;
+  const Json document = outcome.json();
+  for (const Json& drift : document["drift"].items()) {
+    found.push_back(drift.get<std::string>("property") + ' ' +
+                    drift["values"].at(1).get<std::string>("hosts"));
+  }
+  EXPECT_THAT(found, ElementsAre("driver gpu08", "firmware gpu[03-05]", "link-width gpu12",
+                                 "partition-mode gpu09"));
+  const Outcome strict = compare({"--strict"});
+  EXPECT_EQ(strict.status, 1);
+  EXPECT_THAT(strict.out, HasSubstr("gpu[01-02,06-12]"));
+  EXPECT_THAT(strict.out, HasSubstr("gpu12 (0000:"));
+}
+
+TEST_F(Compare, ABaselineShowsWhatAllNodesLostTogether) {
+  SyntheticFleet accepted(2, 0.02, 2);
+  accepted.fill(13);
+  const auto against_it = [&](double factor) {
+    fleet_.fill(12, [&](int, Proof& proof) { scale(proof, "fp64", factor); });
+    EXPECT_EQ(compare().status, 0);
+    return compare({"--baseline", accepted.path(), "--json"});
+  };
+  const Outcome same = against_it(1);
+  EXPECT_EQ(same.status, 0) << same;
+  EXPECT_THAT(same.out, HasSubstr("Only the baseline has gpu13"));
+  const Outcome slightly = against_it(0.93);
+  EXPECT_EQ(slightly.status, 1);
+  EXPECT_THAT(slightly.out, HasSubstr("The median of fp64"));
+  EXPECT_THAT(outliers(against_it(0.8)), ::testing::Contains("gpu05 hip:1 baseline"));
+}
+
+TEST_F(Compare, SinglesOutTheNodeOrTheLinkBehindBadTransfers) {
+  fleet_.fill(3);
+  link(3, [](int, int b) { return b == 3 ? 6.0 : 23.0; });
+  EXPECT_THAT(outliers(compare()), ElementsAre("gpu03 network peers"));
+  fleet_.fill(6);
+  link(6, [](int a, int b) { return a == 2 && b == 5 ? 6.0 : 22 + 0.1 * a; });
+  EXPECT_THAT(outliers(compare()), ElementsAre("gpu02 link to gpu05 peers"));
+  link(6, [](int a, int b) { return a == 4 || b == 4 ? std::nullopt : std::optional(23.0); });
+  EXPECT_THAT(outliers(compare()), ElementsAre("gpu04 network peers"));
+}
+
+TEST_F(Compare, BadFilesAreNamedAndDoNotStopTheRest) {
+  fleet_.fill(4);
+  const std::string good = fleet_.folder.read("gpu01/record.json");
+  fleet_.folder.write("cut.json", good.substr(0, 500));
+  fleet_.folder.write("a/b/newer.json", R"({"schema": 2})");
+  fleet_.folder.write("deep.json", std::string(100000, '['));
+  fleet_.folder.write("other.json", R"({"schema": 1, "gpus": []})");
+  fleet_.folder.write("typed.json", R"({"schema": 1, "verdict": "pass", "checks": [7]})");
+  ASSERT_EQ(::mkfifo((fleet_.folder / "pipe.json").c_str(), 0600), 0);
+  create_directory_symlink(fleet_.folder.path(), fleet_.folder / "a/loop");
+  const Outcome outcome = compare();
+  EXPECT_EQ(outcome.status, 3) << outcome;
+  EXPECT_EQ(outcome.json()["nodes"].items().size(), 4);
+  EXPECT_EQ(outcome.json()["unreadable"].items().size(), 6);
+  EXPECT_THAT(compare({}).out, HasSubstr("newer.json was left out: it has schema 2"));
+
+  Proof slow = fleet_.make("gpu05");
+  scale(slow, "fp32", 0.7);
+  fleet_.save(slow);
+  EXPECT_EQ(compare().status, 1);
+  EXPECT_THAT(run_gpuyard({"fleet", "compare", out_.path()}).err, HasSubstr("there is no record"));
+  EXPECT_EQ(run_gpuyard({"fleet", "compare", out_ / "absent"}).status, 2);
+}
+
+TEST_F(Compare, TheLatestRecordOfAHostStandsAndALeftOutGpuIsUnknown) {
+  fleet_.fill(4, [](int number, Proof& proof) { scale(proof, "fp32", number == 2 ? 0.7 : 1); });
+  Proof repaired = fleet_.make("gpu02");
+  repaired.started = "2026-02-01T08:00:00Z";
+  fleet_.save(repaired, "again.json");
+  EXPECT_EQ(compare().status, 0);
+  repaired.untested.push_back({.reason = "a cgroup hides it", .excluded = true});
+  fleet_.save(repaired, "again.json");
+  EXPECT_THAT(compare({}).out, HasSubstr("unknown: gpu02: its run left out 1 GPU"));
+}
+
+TEST_F(Compare, NamesStayTextInEveryOutput) {
+  for (const char* name :
+       {"=cmd|'/c calc'!A0", "<script>\x1b[2J\xef\xbf\xbf", " +1;@x", "a,\"b\"\n=c"}) {
+    Proof proof = fleet_.make(name);
+    scale(proof, "fp32", 0.1);
+    fleet_.save(proof, fmt::format("{}.json", std::string_view(name).size() +
+                                                  static_cast<unsigned char>(name[0]) * 100U));
+  }
+  const Outcome outcome =
+      compare({"--html", out_ / "page", "--csv", out_ / "csv", "--junit", out_ / "xml"});
+  for (const std::string& text :
+       {outcome.out, out_.read("page"), out_.read("csv"), out_.read("xml")}) {
+    EXPECT_THAT(text, Not(HasSubstr("\x1b")));
+  }
+  EXPECT_THAT(out_.read("page"), Not(HasSubstr("<script")));
+  const Outcome parsed = run_program({"python3", "-c", R"(
+import csv, sys, xml.etree.ElementTree as xml
+print(*sorted({row["host"][:8] for row in csv.DictReader(open(sys.argv[1], newline=""))}), sep="|")
+print(len(xml.parse(sys.argv[2]).findall(".//failure"))))",
+                                      out_ / "csv", out_ / "xml"});
+  EXPECT_EQ(parsed.out, " '+1;'@x|'=cmd|'/|<script>|a,\"b\"\\x0\n5\n") << parsed;
+}
+
+}  // namespace
+}  // namespace gpuyard::testing
