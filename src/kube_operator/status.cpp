@@ -86,6 +86,7 @@ class StatusWriter {
       failed_.push_back(fmt::format("{} ({})", node.name, state));
     } else if (progress || state == states::waiting || state == states::upgrading) {
       ++to_upgrade_;
+      if (progress) ++under_way_;
     }
     add_module(node, entry);
   }
@@ -147,13 +148,15 @@ class StatusWriter {
       return Problem{"NoSupportedNodes", "there is no driver for any of the selected nodes"};
     }
     if (to_upgrade_ > 0) {
-      return Problem{
-          "Upgrading",
-          fmt::format("{} still to get driver {}{}", counted(to_upgrade_, "node"),
-                      findings_.driver.version,
-                      config_.driver.upgrade.enabled
-                          ? ""
-                          : "; drain each, and set its label " + config_.version_label())};
+      std::string how = fmt::format(
+          "{} under way, within the upgradePolicy's limits, which failed, cordoned and unready "
+          "nodes count against",
+          under_way_);
+      if (!config_.driver.upgrade.enabled)
+        how = "drain each, and set its label " + config_.version_label();
+      return Problem{"Upgrading",
+                     fmt::format("{} still to get driver {}; {}", counted(to_upgrade_, "node"),
+                                 findings_.driver.version, how)};
     }
     if (drivers_loaded_ < drivers_wanted_) {
       return Problem{"WaitingForDriver", fmt::format("KMM has loaded the driver on {} of {} nodes",
@@ -206,6 +209,7 @@ class StatusWriter {
   std::int64_t drivers_wanted_ = 0;
   std::int64_t drivers_loaded_ = 0;
   std::size_t to_upgrade_ = 0;
+  std::size_t under_way_ = 0;
   std::vector<std::string> unsupported_;
   std::vector<std::string> failed_;
   Json::Object modules_;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 namespace gpuyard::kube_operator {
 namespace {
 
@@ -88,8 +90,7 @@ Pod agent_pod(const DeviceConfig& config, const Settings& settings, const char* 
   pod.container.set("env", list({object({{"name", "NODE_NAME"}, {"valueFrom", node_name}})}));
   pod.container.set("resources", settings.agent.resources);
   pod.spec.set("serviceAccountName", names::agent_account);
-  const Json usual = list({toleration("amd.com/gpu"), toleration("nvidia.com/gpu")});
-  pod.spec.set("tolerations", joined(joined(usual, maintenance_tolerations()),
+  pod.spec.set("tolerations", joined(usual_tolerations(),
                                      joined(settings.agent.tolerations, config.agent.tolerations)));
   return pod;
 }
@@ -142,9 +143,10 @@ void open_ports(Pod& pod, const DeviceConfig& config, const char* address) {
 
 }  // namespace
 
-Json maintenance_tolerations() {
-  return list(
-      {toleration(names::upgrade_taint), toleration("amd-dcm"), toleration("amd-gpu-unhealthy")});
+Json usual_tolerations() {
+  const std::array keys{"amd.com/gpu", "nvidia.com/gpu", names::upgrade_taint, "amd-dcm",
+                        "amd-gpu-unhealthy"};
+  return Json::array(keys, toleration);
 }
 
 std::string agent_name(const ConfigName& config) {

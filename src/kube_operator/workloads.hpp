@@ -23,7 +23,7 @@ Child service_monitor(const DeviceConfig& config);
 Child reboot_pod(const DeviceConfig& config, const Settings& settings, const Node& node);
 std::string reboot_pod_name(const std::string& node);
 
-/// Of the taints that AMD's tools and ours put on a GPU node while they work on it.
-Json maintenance_tolerations();
+/// Of the taints that keep a node for GPU pods, and those that mark work on its GPUs.
+Json usual_tolerations();
 
 }  // namespace gpuyard::kube_operator

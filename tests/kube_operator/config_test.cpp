@@ -1,6 +1,8 @@
+#include "base/file.hpp"
 #include "fixtures.hpp"
 #include "kube_operator/assignment.hpp"
 #include "kube_operator/workloads.hpp"
+#include "support/places.hpp"
 
 namespace gpuyard::kube_operator {
 namespace {
@@ -38,6 +40,17 @@ TEST(Spec, RefusesAWrongValueByItsPath) {
   EXPECT_EQ(config_from("driver: {image: 'host:5000/a'}").invalid, "");
   const std::string long_name = "namespace: ns, name: " + std::string(38, 'a');
   EXPECT_THAT(config_from("", names::amd_com, false, long_name).invalid, HasSubstr("KMM's limit"));
+}
+
+TEST(Spec, TheExamplesUseOnlyWhatIsActedOn) {
+  for (const char* name : {"deviceconfig-in-tree.yaml", "deviceconfig-kmm.yaml"}) {
+    const std::string text =
+        read_user_text(testing::source_folder() / "examples/kubernetes" / name, 4096);
+    const auto config =
+        read_device_config(names::amd_com, kube_api::parse_yaml(text, name).at(0), false);
+    EXPECT_EQ(config.invalid, "");
+    EXPECT_THAT(config.ignored, ElementsAre());
+  }
 }
 
 TEST(Spec, NothingRebootsUnasked) {

@@ -167,10 +167,13 @@ class Planner {
                 {"modprobe", modprobe},
                 {"kernelMappings",
                  Json::array(mappings_, [](const auto& entry) { return entry.second; })}});
+    // KMM would otherwise pass over a node that someone has cordoned.
+    const Json cordon =
+        list({object({{"key", "node.kubernetes.io/unschedulable"}, {"operator", "Exists"}})});
     const Json spec = without_blanks(object(
         {{"selector", labels_json(config_.selector)},
          {"imageRepoSecret", named(driver_.secret)},
-         {"tolerations", joined(maintenance_tolerations(), driver_.tolerations)},
+         {"tolerations", joined(joined(usual_tolerations(), cordon), driver_.tolerations)},
          {"moduleLoader",
           object({{"serviceAccountName", names::driver_account}, {"container", container}})}}));
     return {names::kmm_module, config_.name,

@@ -135,6 +135,8 @@ TEST(Operator, ServesAMixedFleet) {
   EXPECT_EQ(bed("field ..container.version -n kube-amd-gpu module test-deviceconfig"), "30.20.1");
 
   expect_an_upgrade_with_a_reboot(bed);
+  bed("kubectl label node b feature.node.kubernetes.io/amd-gpu=false --overwrite");
+  EXPECT_SOON(bed, "node_keys b | grep -cE 'gpuyard|version-module|upgrade-state' || true", "0");
   bed("kubectl delete $com --timeout=60s; kmm kube-amd-gpu.test-deviceconfig");
   EXPECT_EQ(bed("node_keys a; node_keys odd"), keys);
 }

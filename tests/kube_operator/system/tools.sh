@@ -16,11 +16,11 @@ start_operator() {
   echo $! >"$name.pid"
 }
 
-# open_kind GROUP KIND PLURAL SCOPE: serves a kind whose real CRD is not at hand.
+# open_kind GROUP KIND PLURAL SCOPE [VERSION]: serves a kind whose real CRD is not at hand.
 open_kind() {
   kubectl create -f - >/dev/null <<CRD
 {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: $3.$1},
- spec: {group: $1, scope: $4, names: {kind: $2, plural: $3}, versions: [{name: v1, served: true,
+ spec: {group: $1, scope: $4, names: {kind: $2, plural: $3}, versions: [{name: ${5:-v1}, served: true,
   storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}
 CRD
   wait_for kubectl get "$3.$1"

@@ -1,0 +1,26 @@
+# Builds gpuyard's image from a checkout, into OpenShift's internal registry:
+#   oc apply -f deploy/openshift/build.yaml
+#   oc start-build -n openshift-amd-gpu gpuyard --from-repo . --follow
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: openshift-amd-gpu
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: image.openshift.io/v1
+kind: ImageStream
+metadata: {name: gpuyard, namespace: openshift-amd-gpu}
+---
+apiVersion: build.openshift.io/v1
+kind: BuildConfig
+metadata: {name: gpuyard, namespace: openshift-amd-gpu}
+spec:
+  source: {type: Binary, binary: {}}
+  strategy:
+    type: Docker
+    dockerStrategy: {dockerfilePath: Containerfile}
+  output:
+    to: {kind: ImageStreamTag, name: "gpuyard:latest"}
+  resources:
+    requests: {cpu: "2", memory: 4Gi}

@@ -1,0 +1,131 @@
+// The chart, and the real programs in pods, on a real kubelet over a synthetic host.
+
+#include "bed.hpp"
+#include "support/synthetic_node.hpp"
+
+namespace gpuyard::testing {
+namespace {
+
+constexpr const char* own_files = "/dev/dri/card0 /dev/dri/renderD128 /dev/kfd";
+
+class Chart : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    NEEDS_KUBERNETES();
+    NEEDS_CORPUS();
+    host.add(AmdCard{});
+    // Discovery runs as no particular user.
+    permissions(host.path(), std::filesystem::perms(0755));
+    bed.emplace(Cluster::Parts::node_and_image);
+  }
+
+  void install(const std::string& flags = "") {
+    (*bed)(R"(kubectl create -f "$corpus/kmm-module.crd.yaml"
+      install_chart --set agent.hostRoot=)" +
+           host.path() + ' ' + flags);
+  }
+
+  SyntheticNode host;
+  std::optional<Bed> bed;
+};
+
+void expect_the_agent_confined(Bed& bed) {
+  bed(R"(make_node other Debian 6
+    pod=$(field '.items[0].metadata.name' -n kube-amd-gpu pods -l app.kubernetes.io/component=agent)
+    token=$(kubectl create token -n kube-amd-gpu gpuyard-agent \
+      --bound-object-kind Pod --bound-object-name "$pod" )
+    echo "$token" >/run/kube/agent.token
+    kubeconfig "token: $token" >/run/kube/agent.conf)");
+  const auto refusal = [&](const std::string& command) {
+    return bed.run("kubectl --kubeconfig /run/kube/agent.conf " + command).err;
+  };
+  EXPECT_EQ(refusal("label node node1 amd.com/gpu.test=1 --dry-run=server"), "");
+  EXPECT_THAT(refusal("label node other amd.com/gpu.test=1"), HasSubstr("its own Node"));
+  EXPECT_THAT(refusal("label node node1 operator.gpuyard.io/config-"), HasSubstr("own labels"));
+  EXPECT_THAT(refusal("annotate node node1 a=b"), HasSubstr("own annotations"));
+  EXPECT_THAT(refusal("cordon node1"), HasSubstr("spec"));
+  // kubectl would first read the subresource, which an agent may not.
+  EXPECT_THAT(
+      bed(R"(curl -sS --cacert /run/kube/ca.crt --oauth2-bearer $(cat /run/kube/agent.token) \
+    -X PATCH -H 'Content-Type: application/merge-patch+json' \
+    -d '{"status": {"capacity": {"a/b": "1"}}}' https://127.0.0.1/api/v1/nodes/node1/status)"),
+      HasSubstr("only the condition"));
+  EXPECT_THAT(refusal("get secrets"), HasSubstr("forbidden"));
+  bed("kubectl delete node other");
+}
+
+TEST_F(Chart, GivesAPodItsGpuUnderEachSampleAndByDra) {
+  Bed& run = *bed;
+  const std::string keys = run("node_keys node1");
+  install();
+  run(R"(kubectl apply -f "$corpus/deviceconfig-amd.io.yaml"; gpu_pod io 'limits: {amd.com/gpu: 1}')");
+  EXPECT_EQ(run("gpu_files io"), own_files);
+  EXPECT_SOON(
+      run,
+      "field '.items[*].metadata.labels.app\\.kubernetes\\.io/component' -n openshift-amd-gpu pods",
+      "agent");
+  EXPECT_SOON(run, "condition Ready status $io", "True");
+  EXPECT_THAT(
+      run("curl -fsS $(field '.items[0].status.podIP' -n openshift-amd-gpu pods):9110/metrics"),
+      HasSubstr("gpu_nodes_total"));
+  run("kubectl delete pod io; kubectl delete $io --timeout=90s");
+  EXPECT_EQ(run("node_keys node1"), keys);
+
+  run(R"(kubectl apply -f "$corpus/deviceconfig-amd.com.yaml")");
+  ASSERT_SOON(run, "kmm kube-amd-gpu.test-deviceconfig; condition Ready status $com", "True");
+  EXPECT_EQ(run("gpu_pod com 'limits: {amd.com/gpu: 1}'; gpu_pod none ''; gpu_files com"),
+            own_files);
+  EXPECT_EQ(run("gpu_files none"), "");
+  EXPECT_EQ(run("condition FieldsIgnored message $com"),
+            "gpuyard does not act on spec.devicePlugin.devicePluginImage, "
+            "spec.devicePlugin.nodeLabellerImage");
+  expect_the_agent_confined(run);
+
+  EXPECT_EQ(run(R"(kubectl delete pod com none >&2
+    kubectl patch $com --type merge >&2 \
+      -p 'spec: {draDriver: {enable: true}, devicePlugin: {enableDevicePlugin: false}}'
+    kubectl create -f - >&2 <<END
+{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {name: gpu},
+ spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.amd.com}}]}}}
+END
+    gpu_pod dra 'claims: [{name: gpu}]' 'resourceClaims: [{name: gpu, resourceClaimName: gpu}]'
+    gpu_files dra)"),
+            own_files);
+}
+
+TEST_F(Chart, AnUpgradeSurvivesRestartsAndKeepsToBudgets) {
+  Bed& run = *bed;
+  install("--set operator.leaseSeconds=5");
+  const std::string kmm = "kmm kube-amd-gpu.test-deviceconfig; ";
+  const std::string waiting = "field .status.nodeModuleStatus.node1.message $com";
+  run(R"(kubectl apply -f "$corpus/deviceconfig-amd.com.yaml")");
+  ASSERT_SOON(run, kmm + "condition Ready status $com", "True");
+  run(R"(gpu_pod job 'limits: {amd.com/gpu: 1}'; gpu_pod bystander ''; gpu_files job
+    kubectl label pod job app=job; kubectl wait --for condition=Ready pod/job
+    kubectl create pdb job --selector app=job --min-available 1
+    kubectl patch $com --type merge -p 'spec: {driver: {version: "31",
+      upgradePolicy: {rebootRequired: false, nodeDrainPolicy: {force: true}}}}')");
+  ASSERT_SOON(run, waiting,
+              "waiting for 1 pod to leave: default/job (its disruption budget allows no eviction)");
+  EXPECT_EQ(run("field '.spec.taints[*].key' node node1"), "amd-gpu-driver-upgrade");
+
+  run("restart_server apiserver; kubectl get pod job; kubectl delete pdb job");
+  ASSERT_SOON(run, waiting, "waiting for KMM to unload the driver");
+  EXPECT_EQ(run("kubectl get pods -o name"), "pod/bystander");
+
+  run("kubectl delete -n gpuyard pods --all --force; restart_server kubelet");
+  ASSERT_SOON(run,
+              "kubectl label node node1 "
+              "kmm.node.kubernetes.io/kube-amd-gpu.test-deviceconfig.ready- >&2; " +
+                  waiting,
+              "waiting for KMM to build and load 31");
+  run("kubectl cordon node1");
+  ASSERT_SOON(run, kmm + "upgrade_state node1", "Upgrade-Complete");
+  EXPECT_EQ(run("field '.spec.taints[*].key' node node1"), "node.kubernetes.io/unschedulable");
+  EXPECT_EQ(
+      run("kubectl uncordon node1 >&2; gpu_pod next 'limits: {amd.com/gpu: 1}'; gpu_files next"),
+      own_files);
+}
+
+}  // namespace
+}  // namespace gpuyard::testing
