@@ -27,7 +27,6 @@ Reconciler::Outcome Reconciler::pass() {
   const auto all = assign(cluster_.device_configs(), nodes_, settings_);
 
   Release release(cluster_);
-  release_nodes(all, release);
   const auto discoverer = std::ranges::find_if(all, [&](const Assignment& one) {
     return settings_.discovery && lives_on(one) && needs_discovery(one.config);
   });
@@ -52,6 +51,8 @@ Reconciler::Outcome Reconciler::pass() {
     }
     attempt(findings.problems, [&] { write_status(*one, findings); });
   }
+  // Last, so that a discovery that is being deleted starts no pods on the freed nodes.
+  release_nodes(all, release);
   return outcome_;
 }
 

@@ -84,6 +84,7 @@ TEST_F(Chart, GivesAPodItsGpuUnderEachSampleAndByDra) {
   EXPECT_EQ(run(R"(kubectl delete pod com none >&2
     kubectl patch $com --type merge >&2 \
       -p 'spec: {draDriver: {enable: true}, devicePlugin: {enableDevicePlugin: false}}'
+    kubectl wait --for condition=Ready $com --timeout=90s >&2
     kubectl create -f - >&2 <<END
 {apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {name: gpu},
  spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.amd.com}}]}}}
