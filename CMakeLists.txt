@@ -17,6 +17,9 @@ find_package(fmt 8 REQUIRED)
 
 gpuyard_add_subdirectories(src)
 gpuyard_add_subdirectories(apps)
+if(SKBUILD OR GPUYARD_TESTS)
+  add_subdirectory(python)
+endif()
 
 if(GPUYARD_TESTS OR GPUYARD_FUZZ)
   enable_testing()

@@ -1,0 +1,66 @@
+# The package is laid out under python/ in the build tree as it is in a wheel.
+
+if(NOT SKBUILD)
+  # For the tests, in the interpreter that scripts/install provides.
+  if(GPUYARD_SANITIZE OR NOT EXISTS "${GPUYARD_TOOLS}/pytest/requirements")
+    return()
+  endif()
+  set(Python_EXECUTABLE "${GPUYARD_TOOLS}/pytest/bin/python")
+endif()
+# Python and nanobind come from the building machine, also under a toolchain file.
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE BOTH)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE BOTH)
+find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package "${CMAKE_CURRENT_BINARY_DIR}/gpuyard")
+
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(_native PRIVATE gpuyard::transfer gpuyard::clocks gpuyard::solve)
+target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
+if(TARGET nanobind-static)
+  target_compile_options(nanobind-static PRIVATE -w)
+  set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()
+
+# gpuyard.petsc compiles the plugin's shim for the running PETSc, and links it with this.
+add_library(gpuyard_solve_shared SHARED
+  "$<TARGET_OBJECTS:gpuyard_solve>" "$<TARGET_OBJECTS:gpuyard_device>" "$<TARGET_OBJECTS:gpuyard_base>")
+target_link_libraries(gpuyard_solve_shared PRIVATE gpuyard::solve)
+target_link_options(gpuyard_solve_shared PRIVATE LINKER:-Bsymbolic LINKER:--exclude-libs,ALL)
+set_target_properties(gpuyard_solve_shared PROPERTIES OUTPUT_NAME gpuyard_shim_support
+  LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY "${package}/lib")
+get_target_property(fmt_folders fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
+find_path(GPUYARD_FMT_HEADERS fmt/format.h HINTS ${fmt_folders} REQUIRED)
+
+add_custom_target(gpuyard_python DEPENDS _native gpuyard_solve_shared gpuyard)
+
+if(SKBUILD)
+  set(into COMPONENT python DESTINATION)
+  install(TARGETS _native LIBRARY ${into} gpuyard)
+  install(TARGETS gpuyard_solve_shared LIBRARY ${into} gpuyard/lib)
+  install(TARGETS gpuyard RUNTIME ${into} gpuyard/bin)
+  install(TARGETS gpuyard-helper gpuyard-guardian RUNTIME ${into} gpuyard/libexec)
+  install(DIRECTORY ../src/petsc ${into} gpuyard/shim FILES_MATCHING PATTERN *.?pp PATTERN *.map)
+  install(DIRECTORY ../include/gpuyard ../src/base ../src/solve "${GPUYARD_FMT_HEADERS}/fmt"
+    ${into} gpuyard/shim FILES_MATCHING PATTERN *.hpp PATTERN *.h)
+  return()
+endif()
+
+function(link_into folder)
+  file(MAKE_DIRECTORY "${folder}")
+  foreach(path IN LISTS ARGN)
+    cmake_path(GET path FILENAME name)
+    file(CREATE_LINK "${path}" "${folder}/${name}" SYMBOLIC)
+  endforeach()
+endfunction()
+
+file(GLOB modules CONFIGURE_DEPENDS gpuyard/*)
+list(FILTER modules EXCLUDE REGEX __pycache__)
+link_into("${package}" ${modules} "${PROJECT_BINARY_DIR}/bin" "${PROJECT_BINARY_DIR}/libexec")
+link_into("${package}/shim" "${PROJECT_SOURCE_DIR}/include/gpuyard" "${PROJECT_SOURCE_DIR}/src/base"
+  "${PROJECT_SOURCE_DIR}/src/solve" "${PROJECT_SOURCE_DIR}/src/petsc" "${GPUYARD_FMT_HEADERS}/fmt")

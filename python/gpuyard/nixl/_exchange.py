@@ -1,0 +1,124 @@
+"""Metadata over a socket or through etcd. As in NIXL, calls return at once and failures are logged."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+
+from .. import _native
+from .._errors import Error, Timeout
+from ..transfer import Agent, EtcdDirectory, MetadataServer
+from ._types import nixlInvalidParamError, nixlNotSupportedError
+
+_FULL = "metadata"
+"""NIXL's label for an agent's full metadata."""
+_FETCH_SECONDS = 60
+
+
+def _etcd_endpoints() -> list[str]:
+    given = os.environ.get("NIXL_ETCD_ENDPOINTS", "").replace(";", ",").replace(",", " ").split()
+    return [endpoint if "://" in endpoint else f"http://{endpoint}" for endpoint in given]
+
+
+class Exchange:
+    def __init__(self, agent: Agent, listen_port: int | None) -> None:
+        self._agent = agent
+        self._endpoints = _etcd_endpoints()
+        self._directory: EtcdDirectory | None = None
+        self._lock = threading.Lock()
+        self._last_told: dict[tuple[str, int], threading.Thread] = {}
+        self._closed = False
+        self._server = None
+        if listen_port is not None:
+            # Whoever gets the metadata can reach our memory, so other hosts need the token.
+            host = "0.0.0.0" if os.environ.get("GPUYARD_TRANSFER_TOKEN") else "127.0.0.1"
+            self._server = MetadataServer(agent, host, listen_port)
+
+    def send(self, host: str, port: int, metadata: bytes, label: str = _FULL) -> None:
+        agent = self._agent._native
+        if host:
+            self._tell(host, port, lambda: _native.send_metadata(agent, host, port, metadata))
+        elif label == _FULL:
+            self._tell(host, port, lambda: self._etcd().publish())
+        elif label or not self._endpoints:
+            self._tell(host, port, lambda: self._etcd()._native.publish_part(label, metadata))
+        else:
+            raise nixlInvalidParamError("partial metadata in etcd needs a label")
+
+    def withdraw(self, host: str, port: int) -> None:
+        agent = self._agent._native
+        if host:
+            self._tell(host, port, lambda: _native.withdraw_metadata(agent, host, port))
+        else:
+            self._tell(host, port, lambda: self._etcd().withdraw())
+
+    def fetch(self, name: str, host: str, port: int, label: str) -> None:
+        """Each fetch has its own thread, since it may wait for a peer that waits for us."""
+        agent = self._agent._native
+        if host:
+            self._start(host, lambda: _native.fetch_metadata(agent, host, port))
+        else:
+            self._start(host, lambda: self._await_in_etcd(name, "" if label == _FULL else label))
+
+    def close(self) -> None:
+        """What was to be sent still goes out, unless its receiver is slow."""
+        for thread in list(self._last_told.values()):
+            if thread is not threading.current_thread():
+                thread.join(1)
+        self._closed = True
+        self._server = self._directory = None
+
+    def _etcd(self) -> EtcdDirectory:
+        with self._lock:
+            if self._directory is None:
+                space = os.environ.get("NIXL_ETCD_NAMESPACE", "/nixl/agents").rstrip("/")
+                self._directory = EtcdDirectory(
+                    self._agent, self._endpoints, prefix=space + "-gpuyard"
+                )
+            return self._directory
+
+    def _await_in_etcd(self, name: str, label: str) -> None:
+        for seconds_left in reversed(range(_FETCH_SECONDS)):
+            try:
+                self._etcd().fetch(name, 1, label)
+                return
+            except Timeout:
+                if seconds_left == 0 or self._closed:
+                    raise
+
+    def _tell(self, host: str, port: int, call: Callable[[], object]) -> None:
+        """Calls to one receiver keep their order."""
+        receiver = host, port if host else 0
+        earlier = self._last_told.get(receiver)
+
+        def in_turn() -> None:
+            if earlier is not None:
+                earlier.join()
+            call()
+
+        self._last_told[receiver] = self._start(host, in_turn)
+
+    def _start(self, host: str, call: Callable[[], object]) -> threading.Thread:
+        if not host and not self._endpoints:
+            raise nixlNotSupportedError("name the peer's address, or set NIXL_ETCD_ENDPOINTS")
+
+        def run() -> None:
+            try:
+                call()
+            except Error as error:
+                if not self._closed:
+                    _log_failure(error, host)
+
+        thread = threading.Thread(target=run, name="gpuyard-metadata", daemon=True)
+        thread.start()
+        return thread
+
+
+def _log_failure(error: Error, host: str) -> None:
+    from .logging import get_logger
+
+    advice = ""
+    if host and not os.environ.get("GPUYARD_TRANSFER_TOKEN"):
+        advice = "; a listener serves only 127.0.0.1, unless both ends set GPUYARD_TRANSFER_TOKEN"
+    get_logger("metadata").error("%s%s", error, advice)

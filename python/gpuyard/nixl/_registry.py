@@ -1,0 +1,163 @@
+"""Registrations, which NIXL names by their descriptors and not by handles."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import threading
+
+from .. import _native
+from .._errors import Error, Unavailable
+from ..transfer._descriptors import kind_number
+from ..transfer._memory import memory_of
+from ._backends import Backends, object_key
+from ._lists import DescriptorList, Row, nixlRegDList
+from ._types import (
+    as_nixl_error,
+    nixl_errors,
+    nixl_mem_t,
+    nixlBackendError,
+    nixlInvalidParamError,
+    nixlNotFoundError,
+    nixlNotSupportedError,
+)
+
+_KINDS = {
+    nixl_mem_t.DRAM_SEG: kind_number("host"),
+    nixl_mem_t.VRAM_SEG: kind_number("device"),
+    nixl_mem_t.FILE_SEG: kind_number("file"),
+    nixl_mem_t.OBJ_SEG: kind_number("object"),
+}
+_OPEN_FLAGS = {
+    b"ro": os.O_RDONLY,
+    b"rw": os.O_RDWR,
+    b"direct": os.O_DIRECT,
+    b"sync": os.O_SYNC,
+    b"noatime": os.O_NOATIME,
+    b"create": os.O_CREAT,
+}
+# A file may be registered by "rw,create:/path". Its device is then any number of the caller's.
+_BY_PATH = re.compile(rb"(r[ow](?:,(?:direct|sync|noatime|create))*):(.+)", re.DOTALL)
+
+_Key = tuple[int, ...]
+
+
+def kind_of(memory: nixl_mem_t) -> int:
+    if memory not in _KINDS:
+        raise nixlNotSupportedError("gpuyard has no BLOCK memory; register the device as a FILE")
+    return _KINDS[memory]
+
+
+def _gpu_apis() -> list[str]:
+    """A pointer does not say whose it is, but a PyTorch in this process does."""
+    version = getattr(sys.modules.get("torch"), "version", None)
+    known = [api for api in ("hip", "cuda") if getattr(version, api, None)]
+    return known or ["hip", "cuda"]
+
+
+class Registry:
+    def __init__(self, agent: _native.Agent, backends: Backends) -> None:
+        self._agent = agent
+        self._backends = backends
+        self._lock = threading.Lock()
+        self._regions: dict[_Key, list[_native.Region | None]] = {}
+        self._opened: dict[int, int] = {}
+        """The files that were registered by path: the caller's number, and our descriptor."""
+
+    def add(self, descs: nixlRegDList) -> None:
+        """All or nothing."""
+        memory = descs.getType()
+        with self._lock:
+            added: list[_Key] = []
+            try:
+                for row in descs:
+                    region = self._register(memory, row, descs._owners.get(row[0]))
+                    added.append((memory, *row[:3]))
+                    self._regions.setdefault(added[-1], []).append(region)
+            except BaseException as error:
+                for key in added:
+                    self._drop(key)
+                if isinstance(error, Error):
+                    raise as_nixl_error(error) from None
+                raise
+
+    def remove(self, descs: DescriptorList) -> None:
+        with self._lock, nixl_errors():
+            for key in self._keys(descs):
+                if key in self._regions:
+                    self._drop(key)
+
+    def regions(self, descs: DescriptorList) -> list[_native.Region]:
+        with self._lock:
+            found = [self._regions[key][-1] for key in self._keys(descs)]
+        return [region for region in found if region is not None]
+
+    def native_list(self, descs: DescriptorList) -> _native.DescriptorList:
+        rows = descs.table()
+        if self._opened and descs.getType() == nixl_mem_t.FILE_SEG:
+            rows = [(start, size, self._opened.get(fd, fd)) for start, size, fd, *_ in descs]
+        return _native.DescriptorList([(kind_of(descs.getType()), rows, 3)])
+
+    def close(self) -> None:
+        self._regions.clear()
+        while self._opened:
+            os.close(self._opened.popitem()[1])
+
+    def _keys(self, descs: DescriptorList) -> list[_Key]:
+        keys = [(descs.getType(), *row[:3]) for row in descs]
+        for key in keys:
+            if key not in self._regions:
+                raise nixlNotFoundError(f"{key[1:]} is not registered as {descs.getType().name}")
+        return keys
+
+    def _drop(self, key: _Key) -> None:
+        region = self._regions[key].pop()
+        if not self._regions[key]:
+            del self._regions[key]
+        if region is not None:
+            region.deregister(5)
+        if key[0] == nixl_mem_t.FILE_SEG and key[3] in self._opened:
+            os.close(self._opened.pop(key[3]))
+
+    def _register(self, memory: nixl_mem_t, row: Row, tensor: object) -> _native.Region | None:
+        address, size, device, text = row
+        kind_of(memory)
+        if memory == nixl_mem_t.OBJ_SEG:
+            bucket = self._backends.bucket._native
+            return self._agent.register_object(bucket, object_key(row), device)
+        if memory == nixl_mem_t.FILE_SEG:
+            return self._register_file(address, size, device, text)
+        if size == 0:
+            return None
+        owner = None if tensor is None else memory_of(tensor)
+        if memory == nixl_mem_t.DRAM_SEG:
+            return self._agent.register_memory(address, size, None, 0, owner)
+        reasons = []
+        for api in _gpu_apis():
+            try:
+                return self._agent.register_memory(address, size, f"{api}:{device}", 0, owner)
+            except Unavailable as error:
+                reasons.append(str(error))
+        raise nixlBackendError(f"cannot register VRAM: {'; '.join(reasons)}")
+
+    def _register_file(self, offset: int, size: int, number: int, text: bytes) -> _native.Region:
+        by_path = _BY_PATH.fullmatch(text)
+        if by_path is None:
+            if number >= 2**31:
+                raise nixlInvalidParamError(f"{number} is not a file descriptor")
+            return self._agent.register_file(number, offset, size)
+        if number in self._opened:
+            raise nixlBackendError(f"{number} names another file that was registered by path")
+        flags = sum({_OPEN_FLAGS[word] for word in by_path[1].split(b",")})
+        try:
+            fd = os.open(by_path[2], flags, 0o644)
+        except OSError as error:
+            raise nixlBackendError(str(error)) from None
+        try:
+            region = self._agent.register_file(fd, offset, size)
+        except BaseException:
+            os.close(fd)
+            raise
+        self._opened[number] = fd
+        return region

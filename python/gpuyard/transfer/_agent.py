@@ -1,0 +1,233 @@
+"""One end of any number of transfers."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable
+from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+
+from .. import _native
+from .._errors import InputError
+from ._descriptors import native_list
+from ._handles import Peer, Prepared, Region
+from ._memory import memory_of
+from ._request import InFlight, Request
+from ._waiting import readable, slices
+
+if TYPE_CHECKING:
+    from ._servers import Bucket
+
+Access = Literal["read_write", "read_only", "local_only"]
+Operation = Literal["read", "write"]
+
+
+class Notification(NamedTuple):
+    sender: str
+    message: bytes
+
+
+def _position(word: str, choices: object) -> int:
+    words = get_args(choices)
+    if word not in words:
+        raise InputError(f"{word!r} is none of {', '.join(words)}")
+    return words.index(word)
+
+
+def _shut_down(native: _native.Agent, regions: dict[int, Region], in_flight: InFlight) -> None:
+    if native.is_forked:
+        return
+    native.close()
+    in_flight.requests.clear()
+    for region in list(regions.values()):
+        region.deregister()
+
+
+class Agent:
+    """Safe in threads, but not in a forked child. The options are those of docs/transfer.md.
+
+    A side of a request is a Descriptor, a Region, a registered buffer or a part of one, a list of
+    these, or Descriptors.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        transports: Iterable[str] = (),
+        address: str = "",
+        port: int = 0,
+        token: str = "",
+        copy_threads: int = 2,
+        tcp_streams: int = 0,
+        connect_timeout: float = 10,
+        request_timeout: float = 60,
+    ) -> None:
+        options = {
+            "transports": [transports] if isinstance(transports, str) else list(transports),
+            "address": address,
+            "port": port,
+            "token": token,
+            "copy_threads": copy_threads,
+            "tcp_streams": tcp_streams,
+            "connect_timeout": min(connect_timeout, 1e9),
+            "request_timeout": min(request_timeout, 1e9),
+        }
+        self.name = name
+        self._native = _native.Agent(name, options)
+        self._regions: dict[int, Region] = {}
+        self._immutable: weakref.WeakSet[Region] = weakref.WeakSet()
+        self._in_flight = InFlight()
+        self._end = weakref.finalize(self, _shut_down, self._native, self._regions, self._in_flight)
+
+    def close(self) -> None:
+        """Ends all requests, shuts peers out, and lets go of every buffer."""
+        self._end()
+
+    def __enter__(self) -> Agent:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def transports(self) -> list[str]:
+        """Those that are built in and allowed, the best first."""
+        return self._native.transports()
+
+    def register(self, buffer: object, access: Access | None = None) -> Region:
+        """Registers a contiguous array, tensor, buffer or DLPack object, and keeps it alive.
+
+        `access` is what peers may do: by default, all that the buffer allows. GPU work that writes
+        to it must have finished before a request reads it.
+        """
+        memory = memory_of(buffer)
+        rights = access or ("read_only" if memory.read_only else "read_write")
+        if memory.read_only and rights == "read_write":
+            raise InputError("the buffer is read-only, so peers cannot be allowed to write to it")
+        device = f"{memory.api}:{memory.device}" if memory.api else None
+        region = self._keep(
+            self._native.register_memory(
+                memory.address, memory.nbytes, device, _position(rights, Access), memory
+            )
+        )
+        if memory.read_only:
+            self._immutable.add(region)
+        return region
+
+    def allocate(self, nbytes: int, access: Access = "read_write") -> Region:
+        """Zeroed memory that peers on this host can map, which is the fastest way to reach it."""
+        region = self._keep(self._native.allocate(nbytes, _position(access, Access)))
+        region._allocated = True
+        return region
+
+    def register_file(self, file: int | IO[Any], offset: int = 0, nbytes: int = 0) -> Region:
+        """The remote side of a request to `itself`. With no `nbytes`, the region has no end."""
+        fd = file if isinstance(file, int) else file.fileno()
+        return self._keep(self._native.register_file(fd, offset, nbytes))
+
+    def register_object(self, bucket: Bucket, key: str) -> Region:
+        """The remote side of a request to `itself`. A write replaces the object whole."""
+        return self._keep(self._native.register_object(bucket._native, key, None))
+
+    def metadata(self, regions: Iterable[Region] | None = None) -> bytes:
+        """What a peer needs to reach these regions, or all. It is a credential."""
+        if regions is None:
+            return self._native.metadata()
+        return self._native.partial_metadata([region._native for region in regions])
+
+    def add_peer(self, metadata: bytes) -> Peer:
+        """Does not connect. A new incarnation of a known name replaces the old one."""
+        return Peer(self._native.add_peer(metadata))
+
+    def find_peer(self, name: str) -> Peer | None:
+        found = self._native.find_peer(name)
+        return None if found is None else Peer(found)
+
+    def remove_peer(self, name: str) -> bool:
+        return self._native.remove_peer(name)
+
+    @property
+    def itself(self) -> Peer:
+        """This agent as a peer: for files, objects, and copies between its own regions."""
+        return Peer(self._native.self())
+
+    def request(self, operation: Operation, local: object, peer: Peer, remote: object) -> Request:
+        """Pairs the sides, whose sizes must match one by one, and picks the transport."""
+        here = native_list(local)
+        writes = self._writes(operation, self._is_immutable(here))
+        made = self._native.request(writes, here, peer._native, native_list(remote))
+        return Request(made, self._in_flight)
+
+    def write(
+        self, local: object, peer: Peer, remote: object, notification: bytes | str | None = None
+    ) -> Request:
+        """Makes a request and posts it."""
+        return self.request("write", local, peer, remote).post(notification)
+
+    def read(
+        self, local: object, peer: Peer, remote: object, notification: bytes | str | None = None
+    ) -> Request:
+        """Makes a request and posts it."""
+        return self.request("read", local, peer, remote).post(notification)
+
+    def prepare(self, side: object, peer: Peer | None = None) -> Prepared:
+        """Looks up a local side, or the peer's, once for many calls of select()."""
+        listed = native_list(side)
+        if peer is None:
+            return Prepared(self._native.prepare_local(listed), self._is_immutable(listed))
+        # A list of `itself` can also serve as a local side.
+        immutable = peer.name == self.name and self._is_immutable(listed)
+        return Prepared(self._native.prepare_remote(peer._native, listed), immutable)
+
+    def select(
+        self,
+        operation: Operation,
+        local: Prepared,
+        local_indices: Iterable[int],
+        remote: Prepared,
+        remote_indices: Iterable[int],
+    ) -> Request:
+        """A request for the descriptors at these indices, which may be integer arrays."""
+        writes = self._writes(operation, local._immutable)
+        made = self._native.select(
+            writes, local._native, local_indices, remote._native, remote_indices
+        )
+        return Request(made, self._in_flight)
+
+    def notify(self, peer: Peer, message: bytes | str) -> None:
+        """Returns once the message is in the peer's queue."""
+        self.write((), peer, (), message).finish()
+
+    def notifications(self, timeout: float | None = 0) -> list[Notification]:
+        """All that have arrived, oldest first. Waits up to `timeout` seconds for the first."""
+        for seconds in slices(timeout):
+            if found := self._native.take_notifications(seconds):
+                return [Notification(*fields) for fields in found]
+        return []
+
+    async def receive(self) -> list[Notification]:
+        """As notifications(), and awaits the first."""
+        while not (found := self.notifications()):
+            await readable(self.fileno())
+        return found
+
+    def fileno(self) -> int:
+        """For select(): readable while notifications wait."""
+        return self._native.fileno()
+
+    def _keep(self, native: _native.Region) -> Region:
+        regions = self._regions
+        region = Region(native, lambda key: regions.pop(key, None))
+        regions[id(region)] = region
+        return region
+
+    def _is_immutable(self, side: _native.DescriptorList) -> bool:
+        ranges = (one.descriptor for one in list(self._immutable) if id(one) in self._regions)
+        return any(side.touches(one.address, one.nbytes) for one in ranges)
+
+    @staticmethod
+    def _writes(operation: Operation, immutable: bool) -> bool:
+        writes = bool(_position(operation, Operation))
+        if immutable and not writes:
+            raise InputError("cannot read into a buffer that is read-only")
+        return writes

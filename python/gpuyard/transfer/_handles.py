@@ -1,0 +1,92 @@
+"""What an agent hands out, apart from requests."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .. import _native
+from .._errors import InputError
+from ._descriptors import Descriptor, Descriptors, from_range
+
+
+class Region:
+    """Registered memory, a file or an object. It lasts until deregister(), or the agent's end."""
+
+    def __init__(self, native: _native.Region, forget: Callable[[int], object]) -> None:
+        self._native = native
+        self._forget = forget
+        self._allocated = False
+        self.descriptor: Descriptor = from_range(native.range)
+
+    @property
+    def memory(self) -> memoryview:
+        """The bytes of Agent.allocate(), for numpy.frombuffer() or torch.frombuffer()."""
+        import ctypes
+
+        if not self._allocated:
+            raise InputError("only a region from Agent.allocate() has memory of its own")
+        view = (ctypes.c_ubyte * self.descriptor.nbytes).from_address(self.descriptor.address)
+        vars(view)["mapping"] = self._native
+        return memoryview(view).cast("B")
+
+    def __getitem__(self, part: slice) -> Descriptor:
+        return self.descriptor[part]
+
+    def blocks(self, nbytes: int, stride: int | None = None) -> Descriptors:
+        return self.descriptor.blocks(nbytes, stride)
+
+    def deregister(self, timeout: float = 5) -> None:
+        """Ends every request that uses it, here and in peers, and lets go of the buffer.
+
+        Raises Timeout if a silent peer may still touch the memory, which then is never freed.
+        """
+        try:
+            self._native.deregister(timeout)
+        finally:
+            self._forget(id(self))
+
+    def __enter__(self) -> Region:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.deregister()
+
+    def __repr__(self) -> str:
+        return f"Region({self.descriptor})"
+
+
+class Peer:
+    """One incarnation of another agent. After its restart, requests raise PeerLost."""
+
+    def __init__(self, native: _native.Peer) -> None:
+        self._native = native
+        self.name = native.name
+        self.incarnation = native.incarnation
+
+    @property
+    def regions(self) -> list[Descriptor]:
+        """Those that its metadata has named so far, in the order of their registration."""
+        return [from_range(fields) for fields in self._native.regions()]
+
+    @property
+    def connected(self) -> bool:
+        return self._native.connected
+
+    def connect(self) -> None:
+        """Connects now, and not when the first request is made."""
+        self._native.connect()
+
+    def __repr__(self) -> str:
+        return f"Peer({self.name!r})"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A list whose regions have been looked up, for Agent.select()."""
+
+    _native: _native.PreparedList
+    _immutable: bool
+
+    def __len__(self) -> int:
+        return self._native.size
