@@ -18,7 +18,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(package "${CMAKE_CURRENT_BINARY_DIR}/gpuyard")
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(_native PRIVATE gpuyard::transfer gpuyard::clocks gpuyard::solve)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")

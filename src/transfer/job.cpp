@@ -50,16 +50,21 @@ void Job::begin(const PostOptions& options, Clock::time_point now) {
   }
   if (completion_) completion_->clear();
   timeout_ = options.timeout.value_or(engine_.options().request_timeout);
-  alarm_ = Deadline::after(timeout_).when();
+  // The mutex orders these, and a small post has no time for a fence after each.
+  constexpr auto relaxed = std::memory_order_relaxed;
+  constexpr Seconds century{3e9};
+  alarm_.store(now + std::chrono::duration_cast<Clock::duration>(
+                         timeout_ > Seconds(0) ? std::min(timeout_, century) : Seconds(0)),
+               relaxed);
   posted_at_ = now;
   notification_ = options.notification;
   failure_.reset();
   next_batch_ = batch_count_ = 0;
   out_ = 1;
   ending_ = false;
-  notifying_ = false;
-  notified_ = false;
-  state_ = State::in_progress;
+  notifying_.store(false, relaxed);
+  notified_.store(false, relaxed);
+  state_.store(State::in_progress, std::memory_order_release);
 }
 
 std::optional<Failure> Job::obstacle(std::uint64_t withdrawals) {
@@ -76,6 +81,20 @@ std::optional<Failure> Job::obstacle(std::uint64_t withdrawals) {
   return std::nullopt;
 }
 
+void Job::hand_to_link(const std::shared_ptr<Job>& self) {
+  try {
+    if (is_small() && link_->carry_at_once(*this)) return;
+  } catch (const std::exception&) {
+    fail(Failure::current());
+    return;
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    batch_count_ = plan_.batch_ends.size();
+  }
+  link_->start(self);
+}
+
 State Job::post(const PostOptions& options) {
   const auto self = shared_from_this();
   const auto now = Clock::now();
@@ -85,11 +104,7 @@ State Job::post(const PostOptions& options) {
   } else if (!(timeout_ > Seconds(0))) {
     ring();
   } else if (!plan_.batch_ends.empty()) {
-    {
-      const std::lock_guard lock(mutex_);
-      batch_count_ = plan_.batch_ends.size();
-    }
-    link_->start(self);
+    hand_to_link(self);
   }
   std::unique_lock lock(mutex_);
   post_time_ = Clock::now() - now;
@@ -153,9 +168,11 @@ void Job::end() {
   {
     const std::lock_guard lock(mutex_);
     transfer_time_ = Clock::now() - posted_at_;
-    if (!failure_) link_->cost().record(plan_, transfer_time_);
+    // Of a small request that is posted again and again, a sample will do.
+    if (!failure_ && (!is_small() || ends_++ % 16 == 0))
+      link_->cost().record(plan_, transfer_time_);
     tokens.swap(tokens_);
-    state_ = failure_ ? failure_->state : State::done;
+    state_.store(failure_ ? failure_->state : State::done, std::memory_order_release);
     if (completion_) completion_->set();
   }
   changed_.notify_all();

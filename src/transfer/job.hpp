@@ -86,6 +86,7 @@ class Job : public std::enable_shared_from_this<Job> {
 
   void begin(const PostOptions& options, Clock::time_point now);
   [[nodiscard]] std::optional<Failure> obstacle(std::uint64_t withdrawals);
+  void hand_to_link(const std::shared_ptr<Job>& self);
   void unpin();
   void advance(std::unique_lock<std::mutex> lock);
   void send_notification();
@@ -116,6 +117,7 @@ class Job : public std::enable_shared_from_this<Job> {
   /// Claimed batches, and pins: calls that must not see the job end, or be posted again.
   std::size_t out_ = 0;
   std::size_t stragglers_ = 0;
+  unsigned ends_ = 0;
   bool ending_ = false;
   std::optional<Failure> failure_;
   Deadline give_up_ = Deadline::never();

@@ -105,12 +105,14 @@ PooledLink::PooledLink(std::shared_ptr<Pool> pool, Batches batches, BatchLimits 
   pool_->open();
 }
 
+bool PooledLink::carry_at_once(Job& job) {
+  if (batches_ == Batches::may_block) return false;
+  run(job, 0);
+  return true;
+}
+
 void PooledLink::start(const std::shared_ptr<Job>& job) {
-  if (batches_ == Batches::may_block || !job->is_small()) {
-    pool_->add(job);
-  } else if (const auto batch = job->claim()) {
-    execute(*job, *batch);
-  }
+  pool_->add(job);
 }
 
 bool PooledLink::help(Job& job) {

@@ -56,6 +56,7 @@ class PooledLink : public Link {
 
   PooledLink(std::shared_ptr<Pool> pool, Batches batches, BatchLimits limits, CostPrior prior);
 
+  bool carry_at_once(Job& job) override;
   void start(const std::shared_ptr<Job>& job) override;
   bool help(Job& job) override;
 

@@ -60,6 +60,10 @@ class Link {
   /// Cuts a prepared plan into batches. Throws InputError.
   virtual void cut(Plan& plan) { plan.cut(limits_); }
 
+  /// Carries out the one batch of a small job on this thread, with no claim, or returns false.
+  /// Throws what the job should fail with.
+  virtual bool carry_at_once(Job& /*job*/) { return false; }
+
   /// Sees to it that the job's batches are claimed and settled. Must not block.
   virtual void start(const std::shared_ptr<Job>& job) = 0;
 

@@ -57,11 +57,9 @@ def _wants_telemetry(by_config: bool) -> bool:
     return by_config or word in ("y", "yes", "1", "on", "true", "enable")
 
 
-def _held(table: Mapping[int, Held], handle: int) -> Held:
-    try:
-        return table[handle]
-    except KeyError:
-        raise nixl.nixlInvalidParamError("the handle was released, or is another agent's") from None
+class _Handles(dict[int, Held]):
+    def __missing__(self, handle: int) -> Held:
+        raise nixl.nixlInvalidParamError("the handle was released, or is another agent's")
 
 
 def _require(descs: object, kind: type[DescriptorList]) -> None:
@@ -98,8 +96,8 @@ class nixlAgent:
         self._backends = Backends()
         self._registry = Registry(self._agent, self._backends)
         self._has_telemetry = _wants_telemetry(config.captureTelemetry)
-        self._lists: dict[int, _Prepared] = {}
-        self._transfers: dict[int, _Transfer] = {}
+        self._lists = _Handles[_Prepared]()
+        self._transfers = _Handles[_Transfer]()
         weakref.finalize(self, _shut_down, self.native, self._exchange, self._registry)
 
     # Back ends and memory
@@ -177,7 +175,7 @@ class nixlAgent:
         backend: Sequence[int] = (),
         skip_desc_merg: bool = False,
     ) -> int:
-        here, there = _held(self._lists, local_side), _held(self._lists, remote_side)
+        here, there = self._lists[local_side], self._lists[remote_side]
         if there.peer:
             self._peer(there.peer)
         plugin = self._backend_for([here.memory, there.memory], backend)
@@ -208,7 +206,7 @@ class nixlAgent:
 
     def postXferReq(self, reqh: int, notif_msg: Text = "") -> nixl_status_t:
         """A message replaces the request's, for later posts too."""
-        transfer = _held(self._transfers, reqh)
+        transfer = self._transfers[reqh]
         if notif_msg:
             transfer.notification = notif_msg
         try:
@@ -222,7 +220,7 @@ class nixlAgent:
         return _STATUSES[state]
 
     def getXferStatus(self, reqh: int) -> nixl_status_t:
-        transfer = _held(self._transfers, reqh)
+        transfer = self._transfers[reqh]
         state = transfer.request.poll()
         if state not in _STATUSES:
             raise self._failure(transfer, state)
@@ -240,12 +238,12 @@ class nixlAgent:
 
     def estimateXferCost(self, reqh: int) -> tuple[int, int, nixl.nixl_cost_t]:
         """Microseconds, and a margin that is wide until like requests have been timed."""
-        seconds, measured = _held(self._transfers, reqh).request.estimate()
+        seconds, measured = self._transfers[reqh].request.estimate()
         time_us = math.ceil(seconds * 1e6)
         return time_us, 0 if measured else time_us, nixl.nixl_cost_t.NIXL_COST_ANALYTICAL_BACKEND
 
     def queryXferBackend(self, reqh: int) -> int:
-        return self._backends.handle_of(_held(self._transfers, reqh).backend)
+        return self._backends.handle_of(self._transfers[reqh].backend)
 
     def releaseXferReq(self, reqh: int) -> nixl_status_t:
         """One that is in progress is cancelled."""

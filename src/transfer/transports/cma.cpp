@@ -17,6 +17,7 @@
 #include "transfer/connection.hpp"
 #include "transfer/engine.hpp"
 #include "transfer/pool.hpp"
+#include "transfer/transports/cma/hatch.hpp"
 #include "transfer/wire/challenge.hpp"
 #include "transfer/wire/socket.hpp"
 
@@ -24,11 +25,6 @@ namespace gpuyard::transfer::detail {
 namespace {
 
 constexpr std::size_t max_segments = 511;
-
-struct Guard {
-  std::uint64_t address;
-  std::uint64_t value;
-};
 
 /// The target's side of a Guard.
 class GuardPage {
@@ -84,12 +80,21 @@ class PtracerPlace {
 
 class CmaLink final : public PooledLink {
  public:
-  CmaLink(Engine& engine, Connection& connection, Guard guard)
+  CmaLink(Engine& engine, Connection& connection, Guard guard, int latch_fd)
       : PooledLink(engine.copy_pool(), Batches::never_block, {512U << 10U, max_segments},
                    {2e-6, 5e-7, 8e9}),
         connection_(connection),
         pid_(connection.control().pid()),
-        guard_(guard) {}
+        guard_(guard),
+        hatch_(pid_, latch_fd, guard) {}
+
+  bool carry_at_once(Job& job) override {
+    const Plan& plan = job.plan();
+    const Segment& only = plan.segments.front();
+    const bool fits = plan.segments.size() == 1 && only.bytes <= Hatch::max_bytes;
+    return (fits && hatch_.move(plan.writes(), {only.local_data(), only.bytes}, only.remote)) ||
+           PooledLink::carry_at_once(job);
+  }
 
  private:
   void run(Job& job, std::size_t batch) override {
@@ -124,6 +129,7 @@ class CmaLink final : public PooledLink {
   Connection& connection_;
   const int pid_;
   const Guard guard_;
+  Hatch hatch_;
 };
 
 class Cma final : public Transport {
@@ -146,13 +152,17 @@ class Cma final : public Transport {
       explicit Invitation(int pid) : place(pid) {}
       PtracerPlace place;
       GuardPage page;
+      Latch latch;
     };
     auto invitation = std::make_shared<Invitation>(peer_pid(socket));
-    return {Encoder().put(invitation->page.guard()).bytes(), invitation};
+    return {Encoder().put(invitation->page.guard()).put(invitation->latch.fd()).bytes(),
+            invitation};
   }
 
   std::shared_ptr<Link> connect(Connection& connection, const std::string& greeting) override {
-    const auto guard = Decoder(greeting, "the peer's greeting").get<Guard>();
+    Decoder decoder(greeting, "the peer's greeting");
+    const auto guard = decoder.get<Guard>();
+    const int latch_fd = decoder.left() > 0 ? decoder.get<int>() : -1;  // older peers have none
     const int pid = connection.control().pid();
     if (pid == 0) throw Unavailable("the peer is in another pid namespace");
     std::uint64_t value = 0;
@@ -165,7 +175,7 @@ class Cma final : public Transport {
                       errno_text(errno)));
     }
     if (value != guard.value) throw Unavailable("the peer's pid names another process");
-    return std::make_shared<CmaLink>(engine_, connection, guard);
+    return std::make_shared<CmaLink>(engine_, connection, guard, latch_fd);
   }
 
  private:
