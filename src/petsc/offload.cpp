@@ -39,7 +39,7 @@ void Offload::fall_back(const std::string& reason) {
   update_account();
   earlier_routes_ = account_->ledger;
   earlier_routes_.fallback_reason = reason;
-  route_ = make_host_route(*options_, comm_);
+  route_ = make_host_route(*options_, pc_);
   on_host_ = true;
 }
 

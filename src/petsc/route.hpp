@@ -39,7 +39,7 @@ class Route {
 std::unique_ptr<Route> make_engine_route(const Options& options, const MpiRanks& ranks);
 
 /// PETSc's own solver, on the host or on matrices of one of its GPU types.
-std::unique_ptr<Route> make_host_route(const Options& options, MPI_Comm comm);
+std::unique_ptr<Route> make_host_route(const Options& options, PC outer);
 std::unique_ptr<Route> make_native_route(const Options& options, MPI_Comm comm,
                                          const MpiRanks& ranks);
 

@@ -67,8 +67,12 @@ void HostRoute::view(PetscViewer viewer) const {
   check(PetscViewerASCIIPopTab(viewer));
 }
 
-std::unique_ptr<Route> make_host_route(const Options& options, MPI_Comm comm) {
-  return std::make_unique<HostRoute>(options, comm);
+std::unique_ptr<Route> make_host_route(const Options& options, PC outer) {
+  auto route = std::make_unique<HostRoute>(options, PetscObjectComm(object(outer)));
+  DM mesh = nullptr;
+  check(PCGetDM(outer, &mesh));
+  if (mesh != nullptr) route->use_mesh(mesh);
+  return route;
 }
 
 }  // namespace gpuyard::petsc

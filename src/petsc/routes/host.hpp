@@ -10,6 +10,9 @@ class HostRoute : public Route {
  public:
   HostRoute(const Options& options, MPI_Comm comm);
 
+  /// For inner solvers that need it, such as geometric multigrid and fieldsplit.
+  void use_mesh(DM mesh) { check(PCSetDM(pc_, mesh)); }
+
   void set_up(Mat system, Mat preconditioning) override;
   void begin_solve(const OuterSolve& outer) override;
   bool apply(Vec x, Vec y, bool transposed) override;
