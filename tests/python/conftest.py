@@ -1,0 +1,53 @@
+"""The suites are started by the GoogleTest programs beside them, which provide their machines."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+pytest_plugins = ["pytester"]
+
+
+def needs(condition, what):
+    if not condition:
+        required = os.environ.get("GPUYARD_REQUIRE_ALL", "") not in ("", "0")
+        (pytest.fail if required else pytest.skip)(f"needs {what}")
+
+
+@pytest.fixture
+def tool():
+    def find(path):
+        found = Path(os.environ["GPUYARD_TOOLS"], path)
+        needs(found.exists(), path)
+        return found
+
+    return find
+
+
+@pytest.fixture
+def torch(tool):
+    tool("pytest/conda-meta")
+    import torch
+
+    return torch
+
+
+@pytest.fixture
+def python():
+    """Runs a program in an interpreter of its own, which must end well, and gives its output."""
+
+    def run(program, **variables):
+        done = subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(program)],
+            env={**os.environ, **variables},
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run

@@ -1,0 +1,38 @@
+#include "python/pytest.hpp"
+#include "support/gpu_doubles.hpp"
+#include "support/synthetic_node.hpp"
+#include "transfer/system/servers.hpp"
+
+namespace gpuyard::testing {
+namespace {
+
+/// The real NIXL listens on every address, so these get a network of their own.
+using Python = transfer::testing::OnOwnHost;
+
+TEST(PythonPackage, ReadsNodesAndSolves) {
+  SyntheticNode node;
+  node.add(mi300x());
+  expect_pass(pytest("test_package.py", {{"SYNTHETIC_NODE", node.path()}}));
+}
+
+TEST_F(Python, Transfers) {
+  expect_pass(pytest("test_transfer.py"));
+}
+
+TEST_F(Python, TransfersDeviceMemory) {
+  NEEDS(have_double(Api::cuda), "NVIDIA's cuda.h");
+  expect_pass(pytest("test_device_memory.py", double_variables({{Api::cuda, "0000:11:00.0"}})));
+}
+
+TEST_F(Python, FacadeAnswersAsNixlDoes) {
+  NEEDS_PROGRAM("etcd");
+  const transfer::testing::EtcdServer etcd({.endpoints = {endpoint}});
+  expect_pass(pytest("test_nixl_differential.py", {{"TEST_ETCD", endpoint}}));
+}
+
+TEST_F(Python, FacadeGoesBeyondNixl) {
+  expect_pass(pytest("test_nixl_facade.py"));
+}
+
+}  // namespace
+}  // namespace gpuyard::testing

@@ -1,0 +1,178 @@
+"""What the real NIXL does otherwise, or cannot do beside this PyTorch."""
+
+import gc
+import http.server
+import mmap
+import pickle
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from gpuyard import nixl
+
+
+def complete(agent, *arguments):
+    handle = agent.initialize_xfer(*arguments)
+    state = agent.transfer(handle)
+    while state == "PROC":
+        state = agent.check_xfer_state(handle)
+
+
+def register(agent, array):
+    return agent.register_memory([(array.ctypes.data, array.nbytes, 0, "")], "DRAM").trim()
+
+
+@pytest.fixture
+def agent():
+    return nixl.nixl_agent("agent", instantiate_all=True)
+
+
+def test_install_gives_all_three_names(python):
+    program = """
+        import importlib.util, gpuyard.nixl
+        gpuyard.nixl.install(); gpuyard.nixl.install()
+        from nixl._api import nixl_agent, nixlBind
+        from rixl._bindings import nixlXferTelemetry
+        from nixl_rocm.logging import get_logger
+        import rixl._utils, nixl_rocm
+        print(nixl_rocm.nixl_agent is nixl_agent, importlib.util.find_spec("rixl._api").name)
+    """
+    assert python(program) == "True gpuyard.nixl._api"
+
+
+def test_install_refuses_to_mix_with_the_real_one(python):
+    program = """
+        import sys, gpuyard.nixl
+        sys.modules["rixl._api"] = sys
+        try:
+            gpuyard.nixl.install()
+        except gpuyard.Error as error:
+            print(error, "nixl" in sys.modules)
+    """
+    assert python(program).endswith("before that False")
+
+
+def test_no_pickle_is_read(agent, tmp_path):
+    class Marker:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    whole = agent.get_serialized_descs(agent.get_reg_descs([(1, 2, 3, "text")], "OBJ"))
+    for blob in (pickle.dumps(Marker()), whole + b"x", *(whole[:n] for n in range(len(whole)))):
+        with pytest.raises(nixl.nixlInvalidParamError, match="both ends"):
+            agent.deserialize_descs(blob)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_what_cannot_be_honoured_says_so(agent):
+    for call in (
+        lambda: agent.create_backend("GDS"),
+        lambda: agent.register_memory([(0, 8, 1, "")], "BLOCK"),
+        lambda: agent.prep_mem_view(agent.get_xfer_descs([(1, 2, 0)], "VRAM")),
+    ):
+        with pytest.raises(nixl.nixlNotSupportedError):
+            call()
+
+
+def test_tensors_are_described_and_kept_alive(agent, torch):
+    source, target = torch.tensor(123.5), torch.zeros(1)
+    assert agent.get_reg_descs(torch.ones(2, 4).T) is None
+    assert agent.get_xfer_descs([torch.ones(0)], is_sorted=True)[0][1] == 0
+    registered = agent.register_memory([source, target, torch.ones(0)])
+    sides, alive = agent.get_xfer_descs(source), weakref.ref(source.untyped_storage())
+    sides, registered = (pickle.loads(pickle.dumps(descs)) for descs in (sides, registered))
+    del source
+    gc.collect()
+    complete(agent, "WRITE", sides, agent.get_xfer_descs(target), "agent")
+    assert target.item() == 123.5
+    agent.deregister_memory(registered)
+    assert alive() is None
+
+
+@pytest.mark.parametrize("transport", ["cma", "tcp"])
+@pytest.mark.parametrize("size", [64, 1 << 20])
+def test_freed_memory_is_an_error_and_no_crash(transport, size, monkeypatch):
+    monkeypatch.setenv("GPUYARD_TRANSPORTS", transport)
+    agent, good = nixl.nixl_agent("agent"), np.ones(size, np.uint8)
+    kept = register(agent, good)
+    complete(agent, "WRITE", kept, kept, "agent")  # its threads' stacks must not take the place
+    with mmap.mmap(-1, size) as mapped:
+        freed = register(agent, np.frombuffer(mapped, np.uint8))
+    for operation in ("WRITE", "READ"):
+        with pytest.raises((nixl.nixlBackendError, nixl.nixlRemoteDisconnectError)):
+            complete(agent, operation, freed, kept, "agent")
+
+
+def test_released_handles_and_ended_peers_raise(agent):
+    peer, memory = nixl.nixl_agent("peer"), np.zeros((2, 64), np.uint8)
+    sides = register(agent, memory[0]), register(peer, memory[1])
+    agent.add_remote_agent(peer.get_agent_metadata())
+    released, stale = (agent.initialize_xfer("WRITE", *sides, "peer") for _ in range(2))
+    agent.release_xfer_handle(released)
+    with pytest.raises(nixl.nixlInvalidParamError, match="released"):
+        agent.transfer(released)
+    del peer
+    with pytest.raises(nixl.nixlRemoteDisconnectError):
+        agent.transfer(stale)
+
+
+def test_eight_threads_share_an_agent(agent):
+    def worker(number):
+        memory = np.zeros((2, 300_000), np.uint8)
+        for turn in range(10):
+            memory[0] = number + turn
+            whole = agent.register_memory([(memory.ctypes.data, memory.nbytes, 0, "")], "DRAM")
+            halves = [agent.get_xfer_descs([(r.ctypes.data, r.nbytes, 0)], "DRAM") for r in memory]
+            complete(agent, "WRITE", *halves, "agent", b"done")
+            assert (memory[1] == number + turn).all()
+            agent.deregister_memory(whole)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(worker, range(8)))
+    assert agent.get_new_notifs() == {"agent": [b"done"] * 80}
+
+
+class ObjectStore(http.server.BaseHTTPRequestHandler):
+    """Enough of S3 to see what the facade asks for. The transport is tested on a real server."""
+
+    def answer(self, status, body=b""):
+        self.send_response(status)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body if self.command == "GET" else b"")
+
+    def do_PUT(self):
+        self.server.objects[self.path] = self.rfile.read(int(self.headers["Content-Length"]))
+        self.answer(200)
+
+    def do_GET(self):
+        found = self.server.objects.get(self.path)
+        self.answer(404 if found is None else 200, found or b"")
+
+    do_HEAD = do_GET
+
+
+def test_objects_by_key_and_number():
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), ObjectStore) as server:
+        server.objects = {}
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        agent = nixl.nixl_agent("store", nixl.nixl_agent_config(backends=[]))
+        endpoint = f"127.0.0.1:{server.server_port}"
+        keys = {"access_key": "key", "secret_key": "secret"}
+        agent.create_backend(
+            "OBJ", {"bucket": "b", "endpoint_override": endpoint, "scheme": "http", **keys}
+        )
+        memory = np.frombuffer(bytearray(b"abcdefgh"), np.uint8)
+        register(agent, memory)
+        objects = agent.register_memory([(0, 4, 1, "kv/one"), (0, 4, 2, "")], "OBJ")
+        halves = [(memory.ctypes.data + offset, 4, 0) for offset in (0, 4)]
+        assert agent.query_memory(objects, "OBJ") == [None, None]
+        complete(agent, "WRITE", agent.get_xfer_descs(halves, "DRAM"), objects.trim(), "store")
+        assert server.objects == {"/b/kv/one": b"abcd", "/b/2": b"efgh"}
+        assert agent.query_memory(objects, "OBJ") == [{"size": "4"}] * 2
+        complete(agent, "READ", agent.get_xfer_descs(halves[::-1], "DRAM"), objects.trim(), "store")
+        assert memory.tobytes() == b"efghabcd"
+        server.shutdown()
