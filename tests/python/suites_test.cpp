@@ -12,6 +12,7 @@ using Python = transfer::testing::OnOwnHost;
 TEST(PythonPackage, ReadsNodesAndSolves) {
   SyntheticNode node;
   node.add(mi300x());
+  remove(node.on_disk("/dev/kfd"));  // something for the doctor to find
   expect_pass(pytest("test_package.py", {{"SYNTHETIC_NODE", node.path()}}));
 }
 

@@ -20,8 +20,11 @@ def transcript(python, script, folder, **variables):
         text=True,
         timeout=200,
     )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return [line for line in done.stdout.splitlines() if line.startswith("> ")]
+    lines = [line for line in done.stdout.splitlines() if line.startswith("> ")]
+    assert lines[-1:] == ["> end"], done.stdout + done.stderr
+    # The real one may crash as it exits.
+    assert done.returncode == 0 or python != sys.executable, done.stderr
+    return lines
 
 
 @pytest.mark.parametrize("script", sorted(SCRIPTS.glob("[a-z]*.py")), ids=lambda path: path.stem)
@@ -29,5 +32,4 @@ def test_same_results_and_errors(script, tmp_path, tool):
     theirs = transcript(tool("nixl/bin/python"), script, tmp_path / "theirs", PYTHONPATH="")
     with_companion = f"{os.environ['PYTHONPATH']}:{Path('python/companion').absolute()}"
     ours = transcript(sys.executable, script, tmp_path / "ours", PYTHONPATH=with_companion)
-    assert len(theirs) > 5
     assert ours == theirs

@@ -67,6 +67,15 @@ def test_no_pickle_is_read(agent, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_lists_check_their_indices():
+    rows = [(1, 2, 3, b"a"), (4, 5, 6, b"b")]
+    descs = nixl.nixlRegDList(nixl.DRAM_SEG, rows)
+    assert (list(descs), descs[-1]) == (rows, rows[1])
+    for index in (2, -3):
+        with pytest.raises(IndexError):
+            descs[index] = rows[0]
+
+
 def test_what_cannot_be_honoured_says_so(agent):
     for call in (
         lambda: agent.create_backend("GDS"),

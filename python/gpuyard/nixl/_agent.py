@@ -184,6 +184,8 @@ class nixlAgent:
             request = self._agent.select(
                 writes, here.native, local_indices, there.native, remote_indices
             )
+        if request.route()[0] == "none":
+            raise nixl.nixlInvalidParamError("no index is given; use send_notif() to move no data")
         return self._keep(_Transfer(request, there.peer, plugin, notif_msg or None))
 
     def createXferReq(
@@ -297,11 +299,10 @@ class nixlAgent:
         return name.encode(errors="surrogateescape")
 
     def invalidateRemoteMD(self, remote_agent: Text) -> nixl_status_t:
-        if self._peer(remote_agent).name == self.native.name:
-            raise nixl.nixlInvalidParamError("an agent cannot remove itself")
         _deliver_notifications(self.native)
-        self._agent.remove_peer(remote_agent)
-        return _SUCCESS
+        with nixl_errors():
+            removed = self._agent.remove_peer(remote_agent)
+        return _SUCCESS if removed else nixl_status_t.NIXL_ERR_NOT_FOUND
 
     def checkRemoteMD(self, remote_agent: Text, descs: nixlXferDList) -> nixl_status_t:
         _require(descs, nixlXferDList)

@@ -134,6 +134,8 @@ class nixl_agent:
         return self.agent.native
 
     def _handles(self, backends: Names | None) -> list[int]:
+        if isinstance(backends, bool):  # older callers have is_sorted in this place
+            return []
         return [self.backends[name] for name in backends or ()]
 
     # Back ends
@@ -184,12 +186,12 @@ class nixl_agent:
         self,
         reg_list: Any,
         mem_type: str | None = None,
-        backends: Names | bool = (),
+        backends: Names = (),
         is_sorted: bool = False,
     ) -> nixlRegDList:
         """Tensors are kept alive until they are deregistered."""
         descs: nixlRegDList = self.get_reg_descs(reg_list, mem_type)
-        self.agent.registerMem(descs, [] if isinstance(backends, bool) else self._handles(backends))
+        self.agent.registerMem(descs, self._handles(backends))
         return descs
 
     def deregister_memory(self, dereg_list: nixlRegDList, backends: Names = ()) -> None:

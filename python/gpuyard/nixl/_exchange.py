@@ -9,7 +9,7 @@ from collections.abc import Callable
 from .. import _native
 from .._errors import Error, Timeout
 from ..transfer import Agent, EtcdDirectory, MetadataServer
-from ._types import nixlInvalidParamError, nixlNotSupportedError
+from ._types import nixlInvalidParamError
 
 _FULL = "metadata"
 """NIXL's label for an agent's full metadata."""
@@ -101,7 +101,7 @@ class Exchange:
 
     def _start(self, host: str, call: Callable[[], object]) -> threading.Thread:
         if not host and not self._endpoints:
-            raise nixlNotSupportedError("name the peer's address, or set NIXL_ETCD_ENDPOINTS")
+            raise nixlInvalidParamError("name the peer's address, or set NIXL_ETCD_ENDPOINTS")
 
         def run() -> None:
             try:

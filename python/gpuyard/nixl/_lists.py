@@ -110,7 +110,7 @@ class DescriptorList:
         print(self)
 
     def __eq__(self, other: object) -> bool:
-        """Texts do not count, as in NIXL."""
+        """Texts do not count. They do in NIXL 1.5, but its earlier examples rely on this."""
         if not isinstance(other, type(self)):
             return NotImplemented
         return (self._type, self._numbers) == (other._type, other._numbers)

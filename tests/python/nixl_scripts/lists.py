@@ -12,7 +12,10 @@ array = np.array(rows, np.uint64)
 
 
 def facts(descs):
-    return descs and (type(descs).__name__, descs.getType().name, descs.descCount(), list(descs))
+    """NIXL 1.5 checks no index, so iterating over one of its lists would crash."""
+    if descs is None:
+        return None
+    return type(descs).__name__, descs.getType().name, [descs[i] for i in range(descs.descCount())]
 
 
 for method in ("get_xfer_descs", "get_reg_descs"):
@@ -38,14 +41,13 @@ show("remote", lambda: facts(agent.get_remote_descs([(1, 2, 3, "peer")], "VRAM")
 for kind, given in (b.nixlXferDList, rows), (b.nixlRegDList, tagged):
     descs = kind(b.DRAM_SEG, given)
     for label, call in {
-        "sized": lambda d: facts(type(d)(b.DRAM_SEG, 2)),
+        "sized": lambda d: type(d)(b.DRAM_SEG, 2).descCount(),
         "pickled": lambda d: facts(pickle.loads(pickle.dumps(d))),
         "serialized": lambda d: facts(agent.deserialize_descs(agent.get_serialized_descs(d))),
-        "equal": lambda d: (d == type(d)(b.DRAM_SEG, array), d == type(d)(b.VRAM_SEG, array)),
+        "equal": lambda d, g=given: [d == type(d)(seg, g) for seg in (b.DRAM_SEG, b.VRAM_SEG)],
         "trim": lambda d: facts(d.trim()),
         "index": lambda d: d.index(d[1]),
         "absent": lambda d: d.index((9, *d[1][1:])),
-        "past the end": lambda d: d[2],
         "set": lambda d: (d.__setitem__(1, d[0]), facts(d)),
         "append": lambda d: (d.append(d[0]), d.addDesc(d[1]), facts(d)),
         "remove": lambda d: (d.remDesc(0), facts(d)),
@@ -61,3 +63,4 @@ for name in sorted(dir(b)):
         show(name, lambda n=name: getattr(nixl, n).__bases__)
 for layer in (nixl.nixl_agent, b.nixlAgent):
     show(layer.__name__, lambda c=layer: [n for n in dir(c) if n[0] != "_" and n != "native"])
+print("> end", flush=True)

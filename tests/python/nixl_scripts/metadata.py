@@ -49,3 +49,4 @@ show("its region", lambda: by_hand.check_remote_metadata("far", far.blocks(15)))
 
 os.environ["NIXL_ETCD_ENDPOINTS"] = os.environ["TEST_ETCD"]
 exchange(End("one"), End("two", 100), {}, {})
+print("> end", flush=True)
