@@ -1,13 +1,17 @@
-# gpuyard_test(<name> [LABEL unit|system|slow] [SOURCES ...] [LIBRARIES ...] [NEEDS targets...])
+# gpuyard_test(<name> [LABEL unit|system|slow] [TIMEOUT seconds] [SOURCES ...] [LIBRARIES ...]
+#              [NEEDS targets...])
 # makes <name>_test, by default from the current folder's *.cpp. Unit tests also run under the
 # sanitizers, system tests drive real servers and compilers, and slow ones need `--all`.
 function(gpuyard_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;LIBRARIES;NEEDS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;TIMEOUT" "SOURCES;LIBRARIES;NEEDS")
   if(NOT arg_SOURCES)
     file(GLOB arg_SOURCES CONFIGURE_DEPENDS *.cpp)
   endif()
   if(NOT arg_LABEL)
     set(arg_LABEL unit)
+  endif()
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT 600)
   endif()
   add_executable(${name}_test ${arg_SOURCES})
   target_link_libraries(${name}_test PRIVATE test_support GTest::gtest_main ${arg_LIBRARIES})
@@ -16,7 +20,7 @@ function(gpuyard_test name)
     add_dependencies(unit_tests ${name}_test)
   endif()
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    TEST_PREFIX ${name}. NO_PRETTY_VALUES PROPERTIES LABELS ${arg_LABEL} TIMEOUT 600)
+    TEST_PREFIX ${name}. NO_PRETTY_VALUES PROPERTIES LABELS ${arg_LABEL} TIMEOUT ${arg_TIMEOUT})
 endfunction()
 
 # gpuyard_double(<target> <file name> <sources...>) makes doubles/<target>/<file name>, a library

@@ -11,4 +11,4 @@ gpuyard_all_libraries(libraries)
 target_link_libraries(gpuyard-kube PRIVATE gpuyard_cli gpuyard::kube ${libraries})
 add_dependencies(gpuyard-kube gpuyard-helper)
 
-install(TARGETS gpuyard-kube RUNTIME DESTINATION bin)
+install(TARGETS gpuyard-kube RUNTIME DESTINATION bin COMPONENT kube)

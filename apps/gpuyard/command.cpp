@@ -44,6 +44,37 @@ std::string unshield(std::string word) {
   return word;
 }
 
+/// The lists of what excludes what bury the help, and the error names them when it matters.
+struct Formatter final : CLI::Formatter {
+  std::string make_option_opts(const CLI::Option* option) const override {
+    const std::string text = CLI::Formatter::make_option_opts(option);
+    return text.substr(0, text.find(" Excludes:"));
+  }
+};
+
+void add_outlines(const CLI::App* app, std::vector<Outline>& all) {
+  Outline outline{full_name(app), app->get_description(), app->get_footer()};
+  for (const CLI::Option* option : app->get_options()) {
+    if (option->get_group().empty() || option->check_lname("help") || option->check_lname("json"))
+      continue;
+    Outline::Parameter parameter{.takes_value = option->get_items_expected_max() > 0,
+                                 .help = option->get_description()};
+    for (const auto& name : option->get_snames()) parameter.names.push_back('-' + name);
+    for (const auto& name : option->get_lnames()) parameter.names.push_back("--" + name);
+    if (parameter.names.empty()) {
+      parameter.names = {option->get_name()};
+    } else if (parameter.takes_value) {
+      parameter.value = option->get_type_name();
+      parameter.fallback = option->get_default_str();
+    }
+    outline.parameters.push_back(std::move(parameter));
+  }
+  const auto children = app->get_subcommands([](const CLI::App*) { return true; });
+  for (const CLI::App* child : children) outline.subcommands.push_back(child->get_name());
+  all.push_back(std::move(outline));
+  for (const CLI::App* child : children) add_outlines(child, all);
+}
+
 template <class T>
 constexpr bool is_optional = false;
 template <class T>
@@ -105,6 +136,7 @@ Command::Command(const std::string& description, const std::string& version_text
   app_->description(description);
   app_->set_version_flag("--version", version_text, "Show the version and what is built in");
   app_->require_subcommand(0, 1);
+  app_->formatter(std::make_shared<Formatter>());
   app_->get_formatter()->column_width(32);
 }
 
@@ -161,6 +193,12 @@ Option Command::root_option(std::optional<std::string>& target) {
 void Command::on_run(Action action, std::optional<int> error_status) {
   flag("--json", program_->json, "Print the result as JSON");
   program_->work[app_] = {std::move(action), error_status};
+}
+
+std::vector<Outline> Command::outline() const {
+  std::vector<Outline> all;
+  add_outlines(app_, all);
+  return all;
 }
 
 int Command::run(int argc, const char* const* argv) {

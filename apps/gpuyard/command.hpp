@@ -34,6 +34,23 @@ class Option {
   CLI::Option* option_;
 };
 
+/// What a command's help says.
+struct Outline {
+  struct Parameter {
+    std::vector<std::string> names;  ///< "-o" and "--out", or "FILE"
+    bool takes_value = false;
+    std::string value;
+    std::string fallback;
+    std::string help;
+  };
+
+  std::string name;  ///< "gpuyard fleet compare"
+  std::string summary;
+  std::string examples;
+  std::vector<Parameter> parameters;  ///< but for --help and --json
+  std::vector<std::string> subcommands;
+};
+
 /// What a file of commands/ uses to declare itself. Only command.cpp compiles CLI11.
 class Command {
  public:
@@ -69,6 +86,9 @@ class Command {
   /// Sets the command's work, and declares --json. Every error, those of usage too, exits with
   /// `error_status` where one is given, and otherwise with the status of its kind.
   void on_run(Action action, std::optional<int> error_status = std::nullopt);
+
+  /// This command, and then each one below it.
+  [[nodiscard]] std::vector<Outline> outline() const;
 
   /// Parses the command line and runs the chosen command. Reports errors, and never throws.
   int run(int argc, const char* const* argv);

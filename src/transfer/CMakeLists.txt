@@ -57,6 +57,4 @@ foreach(place IN ITEMS build install)
   configure_file(gpuyard-transfer.pc.in "${output}" @ONLY)
 endforeach()
 
-install(TARGETS gpuyard_transfer_shared LIBRARY DESTINATION lib)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/gpuyard-transfer.pc" DESTINATION lib/pkgconfig)
-install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/gpuyard" DESTINATION include)

@@ -1,0 +1,22 @@
+# With cmake/portable.cmake: installs the libraries that a node may lack, and the licences of those
+# and of what is linked statically. scripts/lib/check-portable.sh finds one that is forgotten here.
+
+set_target_properties(gpuyard gpuyard-helper gpuyard-guardian gpuyard_shared gpuyard_transfer_shared
+  PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/gpuyard")
+
+foreach(name IN ITEMS fmt uring yaml-cpp hwloc xml2 iconv z)
+  file(GLOB links "${GPUYARD_PORTABLE}/lib/lib${name}.so.*")
+  list(GET links 0 soname)  # the shortest
+  file(REAL_PATH "${soname}" file)
+  cmake_path(GET soname FILENAME soname)
+  install(PROGRAMS "${file}" DESTINATION lib/gpuyard RENAME "${soname}")
+endforeach()
+
+foreach(package IN ITEMS fmt liburing yaml-cpp libhwloc libxml2-16 libiconv libzlib libarchive
+                         liblzma-static zstd-static bzip2 cli11 nlohmann_json)
+  file(GLOB descriptions "${GPUYARD_PORTABLE}/conda-meta/${package}-[0-9]*.json")
+  list(GET descriptions 0 description)
+  file(READ "${description}" description)
+  string(JSON unpacked GET "${description}" extracted_package_dir)
+  install(DIRECTORY "${unpacked}/info/licenses/" DESTINATION share/doc/gpuyard/licenses/${package})
+endforeach()
