@@ -45,10 +45,11 @@ def compare(nixl_python: str, path: str, rounds: int) -> bool:
     for case in ours[0]:
         nixl, gpuyard = (statistics.median(r[case] for r in side) for side in (theirs, ours))
         target = TARGETS[path][case.split()[0]]
-        met &= nixl / gpuyard >= target
+        holds = nixl / gpuyard >= target
+        met &= holds
         print(
             f"{path:10}{case:15} NIXL {nixl * 1e6:9.1f} us   gpuyard {gpuyard * 1e6:8.1f} us  "
-            f"{nixl / gpuyard:5.2f}, target {target:g}{'' if nixl / gpuyard >= target else ': MISSED'}",
+            f"{nixl / gpuyard:5.2f}, target {target:g}{'' if holds else ': MISSED'}",
             flush=True,
         )
     return met
@@ -67,7 +68,7 @@ def main() -> int:
     parser.add_argument("nixl_python", help="the interpreter that has the real NIXL")
     parser.add_argument("paths", nargs="*", help=f"of {', '.join(TARGETS)}")
     parser.add_argument("--rounds", type=int, default=5)
-    given = parser.parse_args()
+    given = parser.parse_intermixed_args()
     met = [compare(given.nixl_python, path, given.rounds) for path in given.paths or TARGETS]
     met += [import_is_quick(module) for module in ("gpuyard", "gpuyard.nixl")]
     return 0 if all(met) else 1

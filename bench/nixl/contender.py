@@ -1,7 +1,7 @@
 """Times whichever `nixl` this interpreter has: contender.py PATH COUNTxKIB...
 
-Blocks lie at random in pools of 128 MiB, one request is in flight, and what was written is read back
-and compared. Prints the median seconds of each case as JSON.
+Blocks lie at random in pools of 128 MiB, one request is in flight, and what was written is read
+back and compared. Prints the median seconds of each case as JSON.
 """
 
 from __future__ import annotations

@@ -9,9 +9,8 @@ import subprocess
 import sys
 
 import numpy as np
-from numpy.typing import NDArray
-
 from gpuyard.transfer import Agent, MetadataServer, Peer, Prepared, fetch_metadata, send_metadata
+from numpy.typing import NDArray
 
 LAYERS, BLOCKS, BLOCK_BYTES = 8, 256, 16 << 10
 Cache = NDArray[np.uint8]

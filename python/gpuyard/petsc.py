@@ -89,7 +89,7 @@ def plugin_path() -> Path:
         *(f"-Wl,-rpath,{os.path.dirname(library)}" for library in libraries),
     ]
     sources = sorted((_SHIM / "petsc").rglob("*.cpp"))
-    stamps = [(os.path.getsize(path), os.path.getmtime(path)) for path in (*libraries, *sources)]
+    stamps = [os.path.getmtime(path) for path in (*map(Path, libraries), *sources)]
     folder = _cache_folder() / hashlib.sha256(repr((arguments, stamps)).encode()).hexdigest()[:16]
     plugin = folder / "libgpuyard_petsc.so"
     if not plugin.exists():

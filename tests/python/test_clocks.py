@@ -7,9 +7,8 @@ import subprocess
 import sys
 import time
 
-import pytest
-
 import gpuyard
+import pytest
 from gpuyard.clocks import ClockLock, ClockWarning, InvalidRun
 from gpuyard.clocks.compat import (
     GPUClockLock,

@@ -4,7 +4,6 @@ import ctypes
 
 import numpy as np
 import pytest
-
 from gpuyard.nixl import nixl_agent
 from gpuyard.transfer import Agent
 

@@ -5,11 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gpuyard
 import numpy as np
 import pytest
 import scipy.sparse as sparse
-
-import gpuyard
 from gpuyard import _native
 
 NODE = os.environ["SYNTHETIC_NODE"]

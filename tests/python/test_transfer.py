@@ -9,10 +9,9 @@ import threading
 import time
 import weakref
 
+import gpuyard
 import numpy as np
 import pytest
-
-import gpuyard
 from gpuyard.transfer import Agent, Descriptors, MetadataServer, State, fetch_metadata
 
 

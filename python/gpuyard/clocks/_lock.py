@@ -70,7 +70,7 @@ class ClockLock:
         _require("on_invalid", on_invalid, OnInvalid)
         if not (0.001 <= interval <= 3600 and 0 < tolerance <= 1 and in_a_row >= 1):
             raise InputError(
-                "interval is from 0.001 to 3600 seconds, tolerance a fraction, and in_a_row positive"
+                "interval is from 0.001 to 3600 s, tolerance a fraction, and in_a_row positive"
             )
         names = "" if gpus is None else _listed(gpus)
         if gpus is not None and not names.strip():

@@ -41,7 +41,7 @@ def clock_lock(request: pytest.FixtureRequest) -> Iterator[ClockLock]:
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
-    """Judges the run right after the test, so that it fails, and is not an error in its teardown."""
+    """Judges the run right after the test, so that the test fails and not its teardown."""
     lock = item.stash.get(_LOCK, None)
     if lock is None:
         return

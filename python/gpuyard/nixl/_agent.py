@@ -140,8 +140,9 @@ class nixlAgent:
     # Requests
 
     def prepXferDlist(self, *given: Any, backend: Sequence[int] = ()) -> int:
-        """Takes ([agent], list, [backends]), or ([agent], memory, array of 5 columns, [backends])."""
-        name, *rest = given if isinstance(given[0], (str, bytes)) else ("", *given)
+        """Takes [agent], then a list, or a memory and an array of 5 columns, then [backends]."""
+        rest = list(given)
+        name = rest.pop(0) if isinstance(given[0], (str, bytes)) else ""
         with nixl_errors():
             if isinstance(rest[0], nixl_mem_t):
                 memory, rows, *rest = rest

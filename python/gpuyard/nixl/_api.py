@@ -72,7 +72,7 @@ class nixl_xfer_handle(_Handle):
 
 
 class nixl_agent_config:
-    """Only listening, telemetry and the back ends matter: threads are started as they are needed."""
+    """Only listening, telemetry and the back ends matter: threads start when needed."""
 
     def __init__(
         self,
@@ -117,6 +117,8 @@ class nixl_agent:
         self.agent = nixlBind.nixlAgent(agent_name, config._lowered())
         self.plugin_list = self.agent.getAvailPlugins()
         self.backends: dict[str, int] = {}
+        self.backend_mems: dict[str, list[str]] = {}
+        self.backend_options: dict[str, dict[str, str]] = {}
         self.notifs: Notifications = {}
         self.nixl_mems = dict(MEMORIES)
         self.nixl_ops = {"READ": nixlBind.NIXL_READ, "WRITE": nixlBind.NIXL_WRITE}
@@ -150,14 +152,15 @@ class nixl_agent:
         return self.agent.getPluginParams(backend)[0] if backend in self.plugin_list else {}
 
     def get_backend_mem_types(self, backend: str) -> list[str]:
-        return self.get_plugin_mem_types(backend) if backend in self.backends else []
+        return self.backend_mems.get(backend, [])
 
     def get_backend_params(self, backend: str) -> dict[str, str]:
-        handle = self.backends.get(backend)
-        return {} if handle is None else self.agent.getBackendParams(handle)[0]
+        return self.backend_options.get(backend, {})
 
     def create_backend(self, backend: str, initParams: Mapping[str, str] | None = None) -> None:
-        self.backends[backend] = self.agent.createBackend(backend, initParams or {})
+        handle = self.backends[backend] = self.agent.createBackend(backend, initParams or {})
+        options, memories = self.agent.getBackendParams(handle)
+        self.backend_options[backend], self.backend_mems[backend] = options, memories
 
     # Descriptors and memory. Older callers say whether a list is sorted, which does not matter.
 

@@ -37,8 +37,8 @@ def _of_tensors(kind: type[Listed], tensors: Any) -> Listed:
     ]
     listed = kind(MEMORIES["DRAM" if device < 0 else "VRAM"], rows)
     # Of tensors that start at one address, the largest is kept.
-    by_size = sorted(zip(rows, tensors), key=lambda pair: pair[0][1])
-    listed._owners = {row[0]: tensor for row, tensor in by_size}
+    by_size = sorted(tensors, key=lambda one: one.numel() * one.element_size())
+    listed._owners = {one.data_ptr(): one for one in by_size}
     return listed
 
 

@@ -1,4 +1,4 @@
-"""Metadata over a socket or through etcd. As in NIXL, calls return at once and failures are logged."""
+"""Metadata over a socket or through etcd. As in NIXL, calls return at once, and log failures."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
 // Files of this agent, by io_uring or by threads.
 
 #include <algorithm>
+#include <climits>
 
 #include "transfer/engine.hpp"
 #include "transfer/pool.hpp"
@@ -47,6 +48,16 @@ class FileLink final : public PooledLink {
     std::ranges::sort(plan.segments, {}, [&](const Segment& segment) {
       return std::pair(plan.remote[segment.remote_region]->range.id, segment.remote);
     });
+  }
+
+  void cut(Plan& plan) override {
+    const auto is_first_file = [&](const RegionPointer& region) {
+      return region->range.id == plan.remote.front()->range.id;
+    };
+    // Buffered writes to one file take its lock in turn, so a second thread would only queue.
+    const bool serial = plan.writes() && std::ranges::all_of(plan.remote, is_first_file) &&
+                        !plan.remote.front()->backing()->file->is_direct();
+    plan.cut(serial ? BatchLimits{32U << 20U, IOV_MAX} : limits());
   }
 
   void close() override { pool().close(); }
