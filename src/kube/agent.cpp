@@ -131,6 +131,7 @@ class Agent {
     if (options.allocator == Allocator::dra) refuse_if_dra_cannot_work(offer);
     if (options.require_clean) finding_tenants_.attempt([&] { mark_dirty(offer); });
     if (options.cdi) write_cdi(offer);
+    offer.dra_registered = dra_ && dra_->complaint().empty();
     log_news(offer);
     context_.offer.set(std::move(offer));
     serve(node.has_value());
@@ -213,7 +214,7 @@ class Agent {
     if (allocator == Allocator::dra && !node_known) {
       obstacle = "the Node has not been read, so its container runtime is not known";
     } else if (allocator == Allocator::dra) {
-      if (!dra_) dra_.emplace(context_, *client_);
+      if (!dra_) dra_.emplace(context_, *client_, [this] { alarm_.set(true); });
       serving_dra_.attempt([&] { dra_->keep_serving(); });
       obstacle = serving_dra_.failure();
     }

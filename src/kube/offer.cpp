@@ -6,52 +6,9 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "slurm/generate/gpu_type.hpp"
 
 namespace gpuyard::kube {
 namespace {
-
-/// What kind of share a unit is. Empty for a whole GPU.
-std::string share_of(const Gpu& gpu, const Unit& unit) {
-  if (unit.mig) return "mig-" + unit.mig->profile.value_or("unknown");
-  if (gpu.compute_partition) return *gpu.compute_partition == "SPX" ? "" : partition_profile(gpu);
-  return gpu.units.size() > 1 ? fmt::format("{}cu", unit.compute_units.value_or(0)) : "";
-}
-
-std::string resource_of(const Gpu& gpu, const Unit& unit, const AgentOptions& options) {
-  std::string name = "gpu";
-  if (options.name_per_model) {
-    name = slurm::default_type(gpu, unit);
-  } else if (options.mixed_names) {
-    const std::string profile = partition_profile(gpu);
-    const std::string share = profile.empty() ? share_of(gpu, unit) : profile;
-    if (!share.empty()) name = share;
-  }
-  const auto is_foreign = [](unsigned char letter) {
-    return std::isalnum(letter) == 0 && letter != '.' && letter != '_' && letter != '-';
-  };
-  std::ranges::replace_if(name, is_foreign, '.');  // as in "1g.10gb+me"
-  name.resize(std::min<std::size_t>(name.size(), 48));
-  name.erase(name.find_last_not_of("._-") + 1);
-  return fmt::format("{}.com/{}", to_string(gpu.vendor), name);
-}
-
-/// The ids are those of the vendors' own plugins, so that running pods survive the change to this.
-std::string id_of(const Survey& survey, const Gpu& gpu, std::size_t index) {
-  const Unit& unit = gpu.units[index];
-  std::string id = survey.facts_of(unit).platform_name;
-  if (gpu.vendor == Vendor::nvidia) id = unit.uuid.value_or(unit.mig ? "" : gpu.uuid.value_or(""));
-  if (!id.empty()) return id;
-  const bool stands_for_card = index == 0 && !unit.mig;
-  return to_string(gpu.pci) + (stands_for_card ? "" : fmt::format("-{}", index));
-}
-
-std::vector<std::string> split_names(const std::vector<std::string>& lists) {
-  std::string text = join(lists, " ");
-  std::ranges::replace(text, ',', ' ');
-  const auto names = words(text);
-  return {names.begin(), names.end()};
-}
 
 bool is_named(const Offer& offer, const Device& device, const std::string& name) {
   const Gpu& gpu = offer.gpu_of(device);
@@ -123,6 +80,26 @@ void route_through_nvidia_cdi(Offer& offer, Device& device, const NodeFacts& nod
   }
   device.withheld = finding.evidence;
   offer.report(std::move(finding));
+}
+
+void warn_of_runtime(Offer& offer, const AgentOptions& options, const NodeFacts& node) {
+  if (options.cdi && runtime_lacks_cdi(node.runtime) &&
+      std::ranges::count(offer.findings, "runtime-lacks-cdi", &Finding::id) == 0) {
+    offer.report(no_cdi_finding(node.runtime, "Pods get device files instead.", Severity::warning));
+  }
+  const bool uses_cdi = std::ranges::any_of(offer.devices, [&](const Device& device) {
+    return !device.cdi_name.empty() || options.allocator == Allocator::dra;
+  });
+  // Only a warning, since containerd may have been started with another file.
+  if (uses_cdi && node.runtime.starts_with("containerd://1.7.") &&
+      offer.survey->containerd_config_omits_cdi) {
+    offer.report({.id = "cdi-disabled",
+                  .severity = Severity::warning,
+                  .evidence = "/etc/containerd/config.toml does not turn on CDI, which is off by "
+                              "default in containerd 1.7",
+                  .consequence = "Pods start without their GPUs, and without an error.",
+                  .fix = "Set enable_cdi = true for its CRI plugin, and restart containerd."});
+  }
 }
 
 void add_devices(Offer& offer, const AgentOptions& options) {
@@ -197,10 +174,7 @@ Offer make_offer(HostState host, const AgentOptions& options, const NodeFacts& n
       offer.report(std::move(*fault));
     }
   }
-  const auto is_ours = [](const Finding& finding) { return finding.id == "runtime-lacks-cdi"; };
-  if (options.cdi && !amd_cdi && std::ranges::none_of(offer.findings, is_ours)) {
-    offer.report(no_cdi_finding(node.runtime, "Pods get device files instead.", Severity::warning));
-  }
+  warn_of_runtime(offer, options, node);
   return offer;
 }
 
@@ -233,23 +207,6 @@ Finding no_cdi_finding(const std::string& runtime, std::string consequence, Seve
       .evidence = runtime + " ignores CDI, and would start pods without their GPUs",
       .consequence = std::move(consequence),
       .fix = "Use containerd 1.7 with enable_cdi = true, containerd 2, or CRI-O 1.23 or later."};
-}
-
-std::string partition_profile(const Gpu& gpu) {
-  if (gpu.vendor != Vendor::amd || !gpu.compute_partition) return "";
-  return to_lower(*gpu.compute_partition + '_' + gpu.memory_partition.value_or("nps1"));
-}
-
-void require_gpu_names(const std::vector<std::string>& names) {
-  for (const auto& name : split_names(names)) {
-    const std::string lower = to_lower(name);
-    if (PciAddress::parse(name) || parse_integer<unsigned>(name) || lower.starts_with("gpu-") ||
-        lower.starts_with("mig-") || lower.starts_with("amdgpu_xcp")) {
-      continue;
-    }
-    throw InputError(fmt::format(
-        "'{}' can name no GPU; give a PCI address, a UUID or an index from gpuyard list", name));
-  }
 }
 
 }  // namespace gpuyard::kube

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kube/host/host_watch.hpp"
+#include "kube/names.hpp"
 
 namespace gpuyard::kube {
 
@@ -35,6 +36,7 @@ struct Offer {
   VitalsByGpu vitals;
   std::vector<Device> devices;    ///< without the excluded
   std::vector<Finding> findings;  ///< the doctor's and the agent's own, the gravest first
+  bool dra_registered = false;    ///< kubelet has accepted the DRA driver
 
   [[nodiscard]] const Gpu& gpu_of(const Device& device) const {
     return survey->inventory.gpus[device.gpu];
@@ -61,11 +63,5 @@ std::vector<std::string> replica_ids(const Device& device, int replicas);
 /// Whether a container runtime is known to ignore CDI devices, which it does without an error.
 bool runtime_lacks_cdi(std::string_view runtime);
 Finding no_cdi_finding(const std::string& runtime, std::string consequence, Severity severity);
-
-/// "cpx_nps4". Empty for a GPU that cannot be partitioned.
-std::string partition_profile(const Gpu& gpu);
-
-/// Throws InputError for a word that can name no GPU.
-void require_gpu_names(const std::vector<std::string>& names);
 
 }  // namespace gpuyard::kube

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <numeric>
 #include <optional>
+#include <tuple>
 
 namespace gpuyard::kube {
 namespace {
@@ -173,6 +174,16 @@ class Search {
     for (std::size_t seed = 0; seed < candidates_.size(); seed += stride) grow(seed, more, cost);
   }
 
+  /// An unfinished set is also judged by how much its hives and NUMA nodes fall short. Otherwise it
+  /// would enter the emptiest, and then need more of them.
+  using Promise = std::tuple<unsigned, unsigned, unsigned, unsigned, Cost>;
+
+  [[nodiscard]] Promise promise_of(const Cost& cost) const {
+    const auto shortfall = [&](unsigned free) { return wanted_ - std::min(wanted_, free); };
+    return {cost.hives, shortfall(cost.free_in_hives), cost.numa_nodes,
+            shortfall(cost.free_on_numa_nodes), cost};
+  }
+
   /// Adds the cheapest card again and again, of those that leave the request within reach.
   void grow(std::size_t seed, std::size_t more, Cost cost) {
     const std::size_t size_before = chosen_.size();
@@ -183,12 +194,12 @@ class Search {
     for (bool seeding = true; more > 0; --more, seeding = false) {
       unsigned reach = cost.free_on_cards;
       for (std::size_t i = 0; i + 1 < more; ++i) reach += stock_[left[i]].free;
-      std::optional<Cost> cheapest;
+      std::optional<Promise> cheapest;
       std::size_t pick = 0;
       for (std::size_t i = 0; i < left.size(); ++i) {
         if (i >= more && reach + stock_[left[i]].free < wanted_) break;
         if (seeding && i != seed) continue;
-        const Cost with = push(left[i], cost, distance[left[i]]);
+        const Promise with = promise_of(push(left[i], cost, distance[left[i]]));
         pop();
         if (cheapest && *cheapest <= with) continue;
         cheapest = with;

@@ -67,7 +67,7 @@ Json condition_of(const char* status, const std::string& reason, const std::stri
 }  // namespace
 
 std::string sentence_of(const Finding& finding) {
-  return shortened(printable(fmt::format("{}{}. {} {}", subject_of(finding), finding.evidence,
+  return shortened(printable(fmt::format("{}{}. {} Fix: {}", subject_of(finding), finding.evidence,
                                          finding.consequence, finding.fix)));
 }
 

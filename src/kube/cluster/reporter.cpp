@@ -27,9 +27,11 @@ std::optional<Finding> Reporter::dra_obstacle() const {
 
 void Reporter::report(const Offer& offer) {
   const auto facts = node(Deadline::after(Seconds(0)));
-  if (slices_ && facts) {
+  // A pod that is scheduled before kubelet knows the driver fails once, and then waits a minute.
+  if (const bool refused = dra_obstacle().has_value();
+      slices_ && facts && (offer.dra_registered || refused)) {
     publishing_.attempt(
-        [&] { slices_->publish(dra_obstacle() ? Json::Array() : dra_devices(offer), facts->uid); });
+        [&] { slices_->publish(refused ? Json::Array() : dra_devices(offer), facts->uid); });
   }
   // Without a Node this says why, and the rest would only repeat it.
   labels_.attempt([&] { node_.set_labels(node_labels(offer, options_)); });

@@ -32,15 +32,28 @@ KfdFacts read_kfd_facts(const Root& root, const Unit& unit) {
           root.number(folder + "gpu_id").optional()};
 }
 
-void add_amd_facts(const Root& root, Survey& survey) {
+void add_amd_facts(const Root& root, const Survey& earlier, Survey& survey) {
   for (const Gpu& gpu : survey.inventory.gpus) {
     for (const Unit& unit : gpu.units) {
       if (!unit.kfd_node) continue;
-      survey.kfd[*unit.kfd_node] = read_kfd_facts(root, unit);
+      // This thread has no guard against a hang, so it reads only what the helper just could.
+      const bool reuse = survey.timed_out && earlier.kfd.contains(*unit.kfd_node);
+      survey.kfd[*unit.kfd_node] = reuse ? earlier.facts_of(unit) : read_kfd_facts(root, unit);
     }
   }
   survey.amdgpu_source_version = node::read_label(root, "/sys/module/amdgpu/srcversion").optional();
   if (const auto kfd = root.status("/dev/kfd")) survey.render_group = kfd->group;
+}
+
+/// Only where the file leaves no doubt: one that imports others may say it there.
+bool omits_cdi(const Reading<std::string>& config) {
+  if (!config) return false;
+  return std::ranges::none_of(lines(*config), [](std::string_view line) {
+    std::string setting(line.substr(0, line.find('#')));
+    std::erase_if(setting, [](unsigned char letter) { return std::isspace(letter) != 0; });
+    return setting.ends_with("enable_cdi=true") ||
+           (setting.starts_with("imports=") && setting != "imports=[]");
+  });
 }
 
 void remember(const Survey& earlier, Survey& survey) {
@@ -101,7 +114,8 @@ Survey take_survey(const Root& root, const Survey& earlier) {
   const auto late = [](const Absence& reason) { return reason.cause == Absence::Cause::timed_out; };
   survey.timed_out = std::ranges::any_of(survey.inventory.unread, late) ||
                      std::ranges::any_of(survey.diagnosis.unchecked, late, &Unchecked::reason);
-  add_amd_facts(root, survey);
+  add_amd_facts(root, earlier, survey);
+  survey.containerd_config_omits_cdi = omits_cdi(root.text("/etc/containerd/config.toml"));
   remember(earlier, survey);
   return survey;
 }

@@ -31,6 +31,7 @@ struct Survey {
   std::optional<std::string> amdgpu_source_version;
   std::optional<std::uint32_t> render_group;
   NvidiaCdi nvidia_cdi;
+  bool containerd_config_omits_cdi = false;
 
   [[nodiscard]] KfdFacts facts_of(const Unit& unit) const;
 };

@@ -45,8 +45,11 @@ Finding lost_gpu(const PciAddress& gpu, std::string evidence) {
 /// Used by one thread at a time.
 class GpuWatch::Reader {
  public:
-  Reader(Root root, Gpu gpu, bool sensors)
-      : root_(std::move(root)), gpu_(std::move(gpu)), sensors_(sensors) {}
+  Reader(Root root, Gpu gpu, bool sensors, const Reader* earlier)
+      : root_(std::move(root)),
+        gpu_(std::move(gpu)),
+        sensors_(sensors),
+        had_driver_(has_driver() || (earlier != nullptr && earlier->had_driver_)) {}
 
   Vitals read() {
     Vitals vitals;
@@ -72,6 +75,10 @@ class GpuWatch::Reader {
     return gpu_.sysfs_path ? root_.text(*gpu_.sysfs_path + '/' + name).value_or("") : "";
   }
 
+  [[nodiscard]] bool has_driver() const {
+    return root_.link("/sys/bus/pci/devices/" + to_string(gpu_.pci) + "/driver").has_value();
+  }
+
   /// A capture may lack a whole tree. That says nothing about one GPU.
   [[nodiscard]] bool lacks(const std::string& tree, const std::string& path) const {
     return root_.status(path).is(Cause::missing) && root_.exists(tree);
@@ -80,7 +87,7 @@ class GpuWatch::Reader {
   [[nodiscard]] std::string sign_of_loss(bool asleep) const {
     const std::string device = "/sys/bus/pci/devices/" + to_string(gpu_.pci);
     if (lacks("/sys/bus/pci/devices", device)) return "it is gone from the PCI bus";
-    if (had_driver_ && !root_.link(device + "/driver")) return "its driver has let go of it";
+    if (had_driver_ && !has_driver()) return "its driver has let go of it";
     if (!asleep && !gpu_.virtual_function && answers_all_ones(device)) {
       return "it has fallen off the PCI bus";
     }
@@ -117,8 +124,7 @@ class GpuWatch::Reader {
   Root root_;
   Gpu gpu_;
   bool sensors_;
-  bool had_driver_ =
-      root_.link("/sys/bus/pci/devices/" + to_string(gpu_.pci) + "/driver").has_value();
+  const bool had_driver_;
   Stopwatch clock_;
   std::unique_ptr<clocks::Probe> probe_;
   std::string modes_;
@@ -134,7 +140,7 @@ void GpuWatch::follow(const std::vector<Gpu>& gpus) {
   for (const Gpu& gpu : gpus) {
     if (gpu.units.empty()) continue;
     Track& track = tracks[gpu.pci] = std::move(tracks_[gpu.pci]);
-    track.reader = std::make_shared<Reader>(root_, gpu, sensors_);
+    track.reader = std::make_shared<Reader>(root_, gpu, sensors_, track.reader.get());
     if (gpu.vendor == Vendor::nvidia) nvidia.push_back(gpu);
   }
   tracks_ = std::move(tracks);

@@ -114,9 +114,11 @@ rpc::Methods service_methods(const Context& context, const kube_api::Client& cli
 
 }  // namespace
 
-DraDriver::DraDriver(const Context& context, const kube_api::Client& client)
+DraDriver::DraDriver(const Context& context, const kube_api::Client& client,
+                     std::function<void()> answered)
     : context_(context),
       client_(client),
+      answered_(std::move(answered)),
       service_socket_(absolute(context.options.kubelet_folder) / "plugins" / dra_driver_name /
                       "dra.sock"),
       registration_socket_(context.options.kubelet_folder / "plugins_registry" /
@@ -139,6 +141,7 @@ rpc::Methods DraDriver::registration_methods() {
     const std::string refusal = "kubelet refuses the DRA driver: " + status.error();
     log_line(status.registered() ? "registered the DRA driver with kubelet" : refusal);
     complaint_.set(status.registered() ? "" : refusal);
+    answered_();
     return std::string();
   };
   return all;

@@ -10,7 +10,8 @@ namespace gpuyard::kube {
 /// those files are all of its state, and survive a restart.
 class DraDriver {
  public:
-  DraDriver(const Context& context, const kube_api::Client& client);
+  /// `answered` is called, on another thread, when kubelet has accepted or refused the driver.
+  DraDriver(const Context& context, const kube_api::Client& client, std::function<void()> answered);
 
   /// Serves the two sockets, which kubelet finds by itself, if they are not there. Throws Error.
   void keep_serving();
@@ -23,6 +24,7 @@ class DraDriver {
 
   const Context& context_;
   kube_api::Client client_;
+  std::function<void()> answered_;
   std::filesystem::path service_socket_;
   std::filesystem::path registration_socket_;
   Latest<std::string> complaint_;

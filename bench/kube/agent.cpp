@@ -1,0 +1,112 @@
+// The real agent on a synthetic node with 63 partitions: how long a preferred allocation takes
+// through its socket, and how much memory it holds beside a real kubelet and API server.
+
+#include <fmt/format.h>
+#include <kubelet.pb.h>
+
+#include <cmath>
+#include <random>
+
+#include "base/text.hpp"
+#include "comparison.hpp"
+#include "kube/kubelet/methods.hpp"
+#include "kube/support/fake_kubelet.hpp"
+#include "kube/support/nodes.hpp"
+#include "support/cluster.hpp"
+
+namespace {
+
+using namespace gpuyard;
+namespace support = gpuyard::testing;
+
+std::string request_for(const std::vector<std::string>& available, int size) {
+  kube::wire::PreferenceRequest request;
+  auto& container = *request.add_containers();
+  for (const auto& id : available) container.add_available(id);
+  container.set_size(size);
+  return request.SerializeAsString();
+}
+
+/// Every size, from all devices and from random subsets. The slowest request is the result.
+void time_preferences(bench::Scoreboard& board, const std::string& name,
+                      const support::SyntheticNode& node) {
+  std::vector<std::string> ids;
+  for (const auto& device : support::offer_of(node.root()).devices) ids.push_back(device.id);
+  support::FakeKubelet kubelet;
+  const UniqueFd log = memory_file();
+  const Process agent({.argv = {bench::gpuyard_program() + "-kube", "agent", "--root", node.path(),
+                                "--kubelet-dir", kubelet.folder(), "--node-name", "node1"},
+                       .environment = {{"KUBECONFIG", std::nullopt},
+                                       {"KUBERNETES_SERVICE_HOST", std::nullopt},
+                                       {"HOME", kubelet.folder()}},
+                       .descriptors = {{2, log.get()}}});
+  const kube::rpc::Channel channel(kubelet.socket_of("amd.com/gpu"));
+  const auto milliseconds_of = [&](const char* method, const std::string& request) {
+    return [&channel, method, request] {
+      const Stopwatch watch;
+      channel.call(method, request, Deadline::after(Seconds(10)));
+      return watch.seconds() * 1000;
+    };
+  };
+
+  std::mt19937 random(1);
+  bench::Medians slowest{};
+  for (const std::size_t free :
+       {ids.size(), ids.size() * 7 / 8, ids.size() * 3 / 4, ids.size() / 2}) {
+    std::vector<std::string> available;
+    std::ranges::sample(ids, std::back_inserter(available), static_cast<std::ptrdiff_t>(free),
+                        random);
+    for (int size = 1; size <= std::ssize(available); ++size) {
+      const auto figures = bench::interleave(
+          15, milliseconds_of(kube::methods::prefer, request_for(available, size)),
+          milliseconds_of(kube::methods::plugin_options, ""));
+      if (figures.ours > slowest.ours) slowest = figures;
+    }
+  }
+  board.at_most(std::max(5.0, std::floor(20 / slowest.baseline) / 10),
+                name + ": slowest request : empty call", "ms", slowest);
+}
+
+void measure_memory(bench::Scoreboard& board, const support::SyntheticNode& node) {
+  support::Cluster cluster(support::Cluster::Parts::node);
+  for (const char* allocator : {"plugin", "dra"}) {
+    // `gpuyard doctor` runs the same helper as a survey does.
+    const std::string kilobytes = cluster(fmt::format(
+        R"(gpuyard-kube agent --root {0} --metrics 5000 --allocator {1} 2>/dev/null &
+           wait_for curl -fsS 127.0.0.1:5000/readyz
+           if [[ {1} == plugin ]]; then gpu_pod a 'limits: {{amd.com/gpu: 40}}'; gpu_files a >&2; fi
+           for _ in {{1..200}}; do curl -fsS 127.0.0.1:5000/metrics >/dev/null; sleep 0.1; done
+           awk '/VmHWM/ {{ print $2 }}' /proc/$!/status
+           kill $!
+           command time -q -f %M gpuyard doctor --root {0} 2>&1 >/dev/null || true)",
+        node.path(), allocator));
+    const auto figures = words(kilobytes);
+    const auto megabytes = [&](std::size_t index) {
+      return parse_double(figures.at(index)).value() * 1024 / 1e6;
+    };
+    board.at_most(1, fmt::format("{}: peak memory : 35 MB", allocator), "MB", {megabytes(0), 35});
+    fmt::print("{}: the helper peaks at {:.1f} MB during a survey\n", allocator, megabytes(1));
+  }
+}
+
+}  // namespace
+
+int main() {
+  bench::Scoreboard board;
+  support::SyntheticNode partitioned;
+  support::add_63_partitions(partitioned);
+  time_preferences(board, "63 partitions", partitioned);
+
+  support::SyntheticNode many;
+  for (unsigned card = 0; card < 64; ++card) {
+    many.add(support::AmdCard{.numa_node = card / 32, .hive = 1 + card / 8});
+  }
+  time_preferences(board, "64 GPUs", many);
+
+  if (const std::string lack = support::Cluster::lack(); lack.empty()) {
+    measure_memory(board, partitioned);
+  } else {
+    fmt::print("memory is not measured, for want of {}\n", lack);
+  }
+  return board.finish();
+}

@@ -1,0 +1,69 @@
+#include "kube/names.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "slurm/generate/gpu_type.hpp"
+
+namespace gpuyard::kube {
+
+std::string partition_profile(const Gpu& gpu) {
+  if (gpu.vendor != Vendor::amd || !gpu.compute_partition) return "";
+  return to_lower(*gpu.compute_partition + '_' + gpu.memory_partition.value_or("nps1"));
+}
+
+std::string share_of(const Gpu& gpu, const Unit& unit) {
+  if (unit.mig) return "mig-" + unit.mig->profile.value_or("unknown");
+  if (gpu.compute_partition) return *gpu.compute_partition == "SPX" ? "" : partition_profile(gpu);
+  return gpu.units.size() > 1 ? fmt::format("{}cu", unit.compute_units.value_or(0)) : "";
+}
+
+std::string resource_of(const Gpu& gpu, const Unit& unit, const AgentOptions& options) {
+  std::string name = "gpu";
+  if (options.name_per_model) {
+    name = slurm::default_type(gpu, unit);
+  } else if (options.mixed_names) {
+    const std::string profile = partition_profile(gpu);
+    const std::string share = profile.empty() ? share_of(gpu, unit) : profile;
+    if (!share.empty()) name = share;
+  }
+  const auto is_foreign = [](unsigned char letter) {
+    return std::isalnum(letter) == 0 && letter != '.' && letter != '_' && letter != '-';
+  };
+  std::ranges::replace_if(name, is_foreign, '.');  // as in "1g.10gb+me"
+  name.resize(std::min<std::size_t>(name.size(), 48));
+  name.erase(name.find_last_not_of("._-") + 1);
+  return fmt::format("{}.com/{}", to_string(gpu.vendor), name);
+}
+
+std::string id_of(const Survey& survey, const Gpu& gpu, std::size_t index) {
+  const Unit& unit = gpu.units[index];
+  std::string id = survey.facts_of(unit).platform_name;
+  if (gpu.vendor == Vendor::nvidia) id = unit.uuid.value_or(unit.mig ? "" : gpu.uuid.value_or(""));
+  if (!id.empty()) return id;
+  const bool stands_for_card = index == 0 && !unit.mig;
+  return to_string(gpu.pci) + (stands_for_card ? "" : fmt::format("-{}", index));
+}
+
+std::vector<std::string> split_names(const std::vector<std::string>& lists) {
+  std::string text = join(lists, " ");
+  std::ranges::replace(text, ',', ' ');
+  const auto names = words(text);
+  return {names.begin(), names.end()};
+}
+
+void require_gpu_names(const std::vector<std::string>& names) {
+  for (const auto& name : split_names(names)) {
+    const std::string lower = to_lower(name);
+    if (PciAddress::parse(name) || parse_integer<unsigned>(name) || lower.starts_with("gpu-") ||
+        lower.starts_with("mig-") || lower.starts_with("amdgpu_xcp")) {
+      continue;
+    }
+    throw InputError(fmt::format(
+        "'{}' can name no GPU; give a PCI address, a UUID or an index from gpuyard list", name));
+  }
+}
+
+}  // namespace gpuyard::kube
