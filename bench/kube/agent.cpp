@@ -70,22 +70,16 @@ void time_preferences(bench::Scoreboard& board, const std::string& name,
 void measure_memory(bench::Scoreboard& board, const support::SyntheticNode& node) {
   support::Cluster cluster(support::Cluster::Parts::node);
   for (const char* allocator : {"plugin", "dra"}) {
-    // `gpuyard doctor` runs the same helper as a survey does.
     const std::string kilobytes = cluster(fmt::format(
         R"(gpuyard-kube agent --root {0} --metrics 5000 --allocator {1} 2>/dev/null &
            wait_for curl -fsS 127.0.0.1:5000/readyz
            if [[ {1} == plugin ]]; then gpu_pod a 'limits: {{amd.com/gpu: 40}}'; gpu_files a >&2; fi
            for _ in {{1..200}}; do curl -fsS 127.0.0.1:5000/metrics >/dev/null; sleep 0.1; done
            awk '/VmHWM/ {{ print $2 }}' /proc/$!/status
-           kill $!
-           command time -q -f %M gpuyard doctor --root {0} 2>&1 >/dev/null || true)",
+           kill $!)",
         node.path(), allocator));
-    const auto figures = words(kilobytes);
-    const auto megabytes = [&](std::size_t index) {
-      return parse_double(figures.at(index)).value() * 1024 / 1e6;
-    };
-    board.at_most(1, fmt::format("{}: peak memory : 35 MB", allocator), "MB", {megabytes(0), 35});
-    fmt::print("{}: the helper peaks at {:.1f} MB during a survey\n", allocator, megabytes(1));
+    board.at_most(1, fmt::format("{}: peak memory : 35 MB", allocator), "MB",
+                  {parse_double(kilobytes).value() * 1024 / 1e6, 35});
   }
 }
 

@@ -7,6 +7,7 @@
 #include "base/finding_json.hpp"
 #include "base/text.hpp"
 #include "doctor/check.hpp"
+#include "doctor/in_thread.hpp"
 #include "node/guard.hpp"
 #include "node/inventory_json.hpp"
 
@@ -55,16 +56,31 @@ Json survey_health(const Root& root, const Json& request) {
   return diagnosis_json(patient.diagnosis).set("inventory", node::inventory_json(inventory));
 }
 
-}  // namespace doctor
+namespace {
 
-Examination examine(const Root& root, Deadline deadline, const DoctorOptions& options) try {
-  const Json reply =
-      node::survey_in_helper("doctor", doctor::survey_health, root,
-                             Json::object({{"user", options.user}}), deadline, "the examination");
+Examination examination_from(const std::function<Json()>& survey) try {
+  const Json reply = survey();
   return {node::inventory_from_json(reply["inventory"]), diagnosis_from_json(reply)};
 } catch (const Timeout& error) {
   return {.diagnosis = {.unchecked = {{.id = "inventory",
                                        .reason = {Absence::Cause::timed_out, error.what()}}}}};
+}
+
+}  // namespace
+
+Examination examine_in_thread(const Root& root, Deadline deadline) {
+  return examination_from(
+      [&] { return node::survey_in_thread(survey_health, root, {}, deadline); });
+}
+
+}  // namespace doctor
+
+Examination examine(const Root& root, Deadline deadline, const DoctorOptions& options) {
+  return doctor::examination_from([&] {
+    return node::survey_in_helper("doctor", doctor::survey_health, root,
+                                  Json::object({{"user", options.user}}), deadline,
+                                  "the examination");
+  });
 }
 
 }  // namespace gpuyard

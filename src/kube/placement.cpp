@@ -170,7 +170,7 @@ class Search {
   }
 
   void grow_from_seeds(std::size_t more, const Cost& cost) {
-    const std::size_t stride = (candidates_.size() + 15) / 16;
+    const std::size_t stride = 1 + candidates_.size() * more / 256;  // bounds the work
     for (std::size_t seed = 0; seed < candidates_.size(); seed += stride) grow(seed, more, cost);
   }
 

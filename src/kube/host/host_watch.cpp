@@ -36,7 +36,7 @@ HostWatch::HostWatch(const Root& root, const AgentOptions& options)
 
 bool HostWatch::survey_is_old() const {
   if (!state_.survey || !survey_chore_.failure().empty()) return true;
-  // Each survey of a hung GPU leaves a stuck process behind, and starting NVML is slow.
+  // Each survey of a hung GPU leaves a stuck thread behind, and starting NVML is slow.
   const auto& gpus = state_.survey->inventory.gpus;
   const bool costly = std::ranges::count(gpus, Vendor::nvidia, &Gpu::vendor) > 0;
   const Seconds period(state_.survey->timed_out ? 1800 : costly || gpus.empty() ? 120 : 15);

@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 #include "clocks/lock/state_folder.hpp"
-#include "gpuyard/doctor.hpp"
+#include "doctor/in_thread.hpp"
 #include "node/kfd_node.hpp"
 #include "node/nvml/describe.hpp"
 #include "node/tree/tree.hpp"
@@ -36,7 +36,7 @@ void add_amd_facts(const Root& root, const Survey& earlier, Survey& survey) {
   for (const Gpu& gpu : survey.inventory.gpus) {
     for (const Unit& unit : gpu.units) {
       if (!unit.kfd_node) continue;
-      // This thread has no guard against a hang, so it reads only what the helper just could.
+      // This thread has no guard against a hang, so it reads only what the doctor just could.
       const bool reuse = survey.timed_out && earlier.kfd.contains(*unit.kfd_node);
       survey.kfd[*unit.kfd_node] = reuse ? earlier.facts_of(unit) : read_kfd_facts(root, unit);
     }
@@ -91,7 +91,11 @@ bool is_this_machine(const Root& root) {
 }
 
 Survey take_survey(const Root& root, const Survey& earlier) {
-  auto [inventory, diagnosis] = examine(root, Deadline::after(Seconds(30)));
+  // A stuck helper would keep the pod from ending just as a stuck thread does, so it is worth its
+  // memory only to keep NVML out of this process.
+  const Deadline deadline = Deadline::after(Seconds(30));
+  auto [inventory, diagnosis] =
+      root.is_live() ? examine(root, deadline) : doctor::examine_in_thread(root, deadline);
   if (std::ranges::count(diagnosis.unchecked, "inventory", &Unchecked::id) > 0 &&
       inventory.gpus.empty() && diagnosis.unchecked[0].reason.cause == Absence::Cause::timed_out) {
     Survey stale = earlier;

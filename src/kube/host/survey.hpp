@@ -17,7 +17,7 @@ struct KfdFacts {
   std::optional<std::uint64_t> gpu_id;  ///< by which KFD's process files name it
 };
 
-/// The host, read in full. That takes a helper process, so it is done seldom.
+/// The host, read in full. That takes thousands of reads, so it is done seldom.
 struct Survey {
   Inventory inventory;
   Diagnosis diagnosis;
