@@ -62,6 +62,7 @@ struct NodeOutcome {
   Verdict verdict;
   std::string cause;  ///< empty for a pass
   std::vector<Cell> cells;
+  bool other_fault = false;  ///< it failed for something that no outlier shows
 
   void add(const Cell& cell);
   void worsen(Verdict to, const std::string& why);

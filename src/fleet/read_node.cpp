@@ -24,6 +24,11 @@ const Json& item_with(const Json& list, std::string_view key, const Json& value)
   return none;
 }
 
+void require_at_most(std::size_t limit, const Json& list, std::string_view what) {
+  if (list.items().size() <= limit) return;
+  throw InputError(fmt::format("it has more than the limit of {} {}", limit, what));
+}
+
 std::string pci_id_of(const Json& gpu) {
   if (gpu["device_id"].is_null()) return "";
   return (gpu["vendor"] == Json("nvidia") ? "10de:" : "1002:") + text_of(gpu, "device_id");
@@ -50,6 +55,10 @@ class Reader {
     if (!record_.contains("checks") || !record_.contains("verdict")) {
       throw InputError("it is not a record of `gpuyard prove`");
     }
+    require_at_most(20'000, record_["checks"], "results");
+    require_at_most(1024, record_["devices"], "devices");
+    require_at_most(1024, gpus_, "GPUs");
+    require_at_most(4096, record_["inventory"]["links"], "links");
     node_.host = text_of(record_["host"], "name");
     node_.started = text_of(record_, "started");
     node_.verdict = parse_verdict(record_.get<std::string>("verdict"));

@@ -6,6 +6,7 @@
 
 #include "fleet/comparison.hpp"
 #include "support/cli.hpp"
+#include "support/places.hpp"
 #include "support/synthetic_fleet.hpp"
 
 namespace gpuyard::testing {
@@ -94,6 +95,19 @@ TEST_F(Compare, NamesTheSlowGpusThatTheirOwnNodeCannotSee) {
   EXPECT_THAT(out_.read("page"), HasSubstr("<title>gpu07, fp64: fail</title>"));
   EXPECT_THAT(out_.read("page"), HasSubstr("<title>gpu07, fp32: pass</title>"));
   EXPECT_EQ(compare({"--least-effect", "25"}).status, 0);
+}
+
+TEST_F(Compare, ANodeThatFailedByItselfKeepsItsCause) {
+  fleet_.fill(4, [](int number, Proof& proof) {
+    if (number != 2) return;
+    proof.checks[0].verdict = Verdict::fail;
+    proof.checks[0].value.reset();
+    proof.checks[0].detail = "it hung";
+  });
+  const Outcome outcome = compare({});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.out,
+              HasSubstr("fail: gpu02: 1 of 18 checks failed. memory-bandwidth on hip:0: it hung"));
 }
 
 TEST_F(Compare, AUniformlySlowDeliveryFailsOnTheFloorEvenInBareRecords) {
@@ -218,6 +232,17 @@ TEST_F(Compare, TheLatestRecordOfAHostStandsAndALeftOutGpuIsUnknown) {
   repaired.untested.push_back({.reason = "a cgroup hides it", .excluded = true});
   fleet_.save(repaired, "again.json");
   EXPECT_THAT(compare({}).out, HasSubstr("unknown: gpu02: its run left out 1 GPU"));
+}
+
+TEST_F(Compare, ARecordAndALinkOfTheFirstSchemaStillOpen) {
+  const Outcome outcome =
+      run_gpuyard({"fleet", "compare", source_folder() / "tests/fleet/samples", "--json"});
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  const Json document = outcome.json();
+  EXPECT_EQ(document["nodes"].at(0)["host"], "gpu01");
+  EXPECT_EQ(document["groups"].at(0)["model"], "AMD Instinct MI300X");
+  EXPECT_DOUBLE_EQ(document["groups"].at(0).get<double>("floor"), 2915);
+  EXPECT_EQ(document["links"].at(0)["transport"], "ucx");
 }
 
 TEST_F(Compare, NamesStayTextInEveryOutput) {

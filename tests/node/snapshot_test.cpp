@@ -10,6 +10,7 @@
 #include "node/inventory_json.hpp"
 #include "support/cli.hpp"
 #include "support/errors.hpp"
+#include "support/places.hpp"
 #include "support/synthetic_node.hpp"
 
 namespace gpuyard {
@@ -127,6 +128,15 @@ TEST_F(SnapshotTest, TheLiveHostReplaysWithItsRuntimesKnown) {
   ASSERT_EQ(run_gpuyard({"snapshot", "-o", out_ / "live"}).status, 0);
   EXPECT_EQ(listed(out_ / "live")["host"], listed("/")["host"]);
   EXPECT_TRUE(node::find_runtimes(Root::open(out_ / "live")).complete);
+}
+
+TEST(StoredSnapshot, OfTheFirstSchemaStillOpens) {
+  const Inventory inventory =
+      read_inventory(Root::open(testing::source_folder() / "tests/node/samples/snapshot-1.tar.gz"));
+  EXPECT_EQ(inventory.host.name.value_or(""), "gpu7");
+  ASSERT_EQ(inventory.gpus.size(), 2);
+  EXPECT_EQ(inventory.gpus[0].arch.value_or(""), "gfx90a");
+  EXPECT_EQ(inventory.gpus[1].name.value_or(""), "NVIDIA H100 80GB HBM3");
 }
 
 TEST_F(SnapshotTest, ANewerSchemaAndAnUnwritableFileAreNamed) {

@@ -128,6 +128,7 @@ TEST_F(BurnIn, SoDoesOneThatIsKilled) {
   EXPECT_EQ(record()["verdict"], "unknown");
   EXPECT_EQ(record()["checks"].at(0)["verdict"], "pass");
   EXPECT_EQ(record()["checks"].at(1)["verdict"], "unknown");
+  EXPECT_THAT(folder_.read("junit"), HasSubstr("<error"));
 }
 
 TEST(BurnLog, HeatAndMemoryErrorsFailAndThePowerLimitDoesNot) {

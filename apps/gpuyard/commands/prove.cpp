@@ -28,7 +28,15 @@ int run(const Arguments& arguments, const Output& output) {
   options.root = Root::open_or_live(arguments.root);
   options.progress = Output::progress;
   options.interrupted = asked_to_end;
-  options.checkpoint = save;
+  options.checkpoint = [&](const Proof& proof) {
+    save(proof);
+    // An earlier run's pass must not outlive this one. A pipe or a device gets only the last.
+    if (!arguments.junit) return;
+    std::error_code ignored;
+    const auto status = std::filesystem::symlink_status(*arguments.junit, ignored);
+    if (is_regular_file(status) || !exists(status))
+      write_user_file(*arguments.junit, proof_junit(proof));
+  };
   prepare_folder(folder);
   end_on_signals();
 

@@ -69,12 +69,12 @@ void transfer(Command& program) {
       program.add("transfer", "Measure transfers between processes, hosts and files")
           .add(
               "bench", "Sweep block and batch sizes, with nixlbench's flags and columns",
-              "  gpuyard transfer bench                  against a peer that it starts here\n"
+              "  gpuyard transfer bench                # against a peer that it starts here\n"
               "  gpuyard transfer bench --backend tcp --max-block-size 16K --max-batch-size 1024\n"
               "  gpuyard transfer bench --backend POSIX --filepath /scratch --op-type READ\n"
               "  srun -N2 gpuyard transfer bench --initiator-seg-type VRAM --target-seg-type VRAM\n"
               "  gpuyard transfer bench --etcd-endpoints http://localhost:2379 --backend UCX\n"
-              "                                          in two windows, or on two hosts");
+              "                                        # in two windows, or on two hosts");
   auto& arguments = command.arguments<Arguments>();
   for (const auto& spec : bench::flag_specs()) declare(command, spec, arguments);
   command.on_run([&arguments](const Output& output) { return run_bench(arguments, output); });

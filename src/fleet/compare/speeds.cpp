@@ -155,12 +155,17 @@ void judge_speeds(Comparison& comparison, const CompareOptions& options) {
   }
 
   for (NodeOutcome& outcome : comparison.nodes) {
-    for (const Result& result : outcome.node->results) {
+    const auto& results = outcome.node->results;
+    outcome.other_fault = outcome.verdict == Verdict::fail &&
+                          std::ranges::count(results, Verdict::fail, &Result::verdict) == 0;
+    for (const Result& result : results) {
+      bool other_fault = result.verdict == Verdict::fail;
       Cell cell{.check = result.series->check, .verdict = result.verdict};
       if (const Group* group = comparison.group_of(result); group != nullptr && result.value) {
         if (group->spread.median > 0) cell.of_median = *result.value / group->spread.median;
         if (auto outlier = judge(*outcome.node, result, *group, baseline, options.least_effect)) {
           cell.verdict = Verdict::fail;
+          other_fault = false;
           outcome.worsen(Verdict::fail, fmt::format("{} on {}: {}", outlier->check, outlier->device,
                                                     outlier->detail));
           comparison.outliers.push_back(std::move(*outlier));
@@ -170,6 +175,7 @@ void judge_speeds(Comparison& comparison, const CompareOptions& options) {
         outcome.worsen(result.verdict,
                        fmt::format("{} on {} did not pass", cell.check, result.device));
       }
+      outcome.other_fault = outcome.other_fault || other_fault;
       outcome.add(cell);
     }
   }

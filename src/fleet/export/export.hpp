@@ -18,7 +18,7 @@ std::string comparison_page(const Comparison& comparison);
 
 // Parts that the page and the terminal share.
 
-/// The nodes that did not pass, as host lists by verdict and cause.
+/// The nodes that did not pass, outliers aside, as host lists by verdict and cause.
 struct Setback {
   Verdict verdict;
   std::string hosts;

@@ -98,11 +98,8 @@ std::vector<Setback> setbacks(const Comparison& comparison) {
   for (const Verdict verdict : {Verdict::fail, Verdict::unknown}) {
     std::map<std::string_view, std::vector<std::string>> hosts_by_cause;
     for (const NodeOutcome& outcome : comparison.nodes) {
-      // Outliers have a table of their own.
-      const bool outlier =
-          verdict == Verdict::fail && outcome.node->verdict != Verdict::fail &&
-          std::ranges::count(outcome.node->results, verdict, &Result::verdict) == 0;
-      if (outcome.verdict != verdict || outlier) continue;
+      if (outcome.verdict != verdict || (verdict == Verdict::fail && !outcome.other_fault))
+        continue;
       hosts_by_cause[outcome.cause].push_back(outcome.node->host);
     }
     for (auto& [cause, hosts] : hosts_by_cause) {
@@ -123,12 +120,12 @@ std::string where(const Drift::Variant& variant) {
 }
 
 std::string comparison_page(const Comparison& comparison) {
-  const std::string subject = counted(comparison.nodes.size(), "node");
+  const std::string subject = "a fleet of " + counted(comparison.nodes.size(), "node");
   Html body = proving::verdict_panel(comparison.verdict, subject, comparison.summary,
                                      {utc_timestamp(), fmt::format("gpuyard {}", version())});
   for (const Html& part :
        {section("Outliers", outliers(comparison)),
-        section("Other nodes that did not pass", nodes(comparison)),
+        section("What else did not pass", nodes(comparison)),
         section("Doubts", paragraphs(comparison.doubts)),
         section("Nodes by check", draw_heat_map(comparison)), section("Drift", drift(comparison)),
         section("The doctor's findings", findings(comparison)),

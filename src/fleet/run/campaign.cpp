@@ -254,6 +254,7 @@ void run_campaign(Engine& engine, const CampaignOptions& options) {
   for (const auto& host : options.again) campaign.folder.set_aside(host);
   prove_nodes(campaign, candidates);
   prove_links(campaign, candidates);
+  engine.cancel(campaign.folder.id());
 }
 
 }  // namespace gpuyard::fleet

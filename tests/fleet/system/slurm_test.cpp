@@ -87,6 +87,7 @@ TEST_F(FleetOnSlurm, GivesUpOnNodesThatDoNotAnswerAndResumesWithThoseAlone) {
     sbatch -Q -o /dev/null -w gpu4 --wrap 'sleep 300'
     wait_for sh -c 'squeue -h -t running | grep -q .'
     prove --wait 10 --silence 8 >first
+    squeue -h -t pending,running -o "left: %j" >>first
     scancel --name wrap; rm gpu2 gpu3 started
     prove >second; sort started | cut -c1-4 | xargs >>second; rm started
     prove --again gpu3 >third; cut -c1-4 started >>third
@@ -97,7 +98,7 @@ TEST_F(FleetOnSlurm, GivesUpOnNodesThatDoNotAnswerAndResumesWithThoseAlone) {
   EXPECT_THAT(first, HasSubstr("gpu3: It did not finish: its job could not start"));
   EXPECT_THAT(first, HasSubstr("no such library"));
   EXPECT_THAT(first, HasSubstr("gpu4: It did not finish: its job did not start within 10 s"));
-  EXPECT_THAT(first, HasSubstr("status 3"));
+  EXPECT_THAT(first, ::testing::EndsWith("status 3\nleft: wrap\n"));
   EXPECT_THAT(folder_.read("second"), HasSubstr("status 0\ngpu2 gpu3 gpu4\n")) << outcome;
   EXPECT_THAT(folder_.read("third"), HasSubstr("status 0\ngpu3\n"));
   EXPECT_THAT(outcome.err, HasSubstr("holds a run whose level is \"standard\", not \"quick\""));

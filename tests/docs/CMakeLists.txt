@@ -1,0 +1,1 @@
+gpuyard_test(docs LABEL system NEEDS gpu_doubles)
