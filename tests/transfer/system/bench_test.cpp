@@ -1,6 +1,7 @@
 #include <future>
 
 #include "support/gpu_doubles.hpp"
+#include "support/mpi.hpp"
 #include "transfer/system/servers.hpp"
 
 namespace gpuyard::transfer::testing {
@@ -177,6 +178,30 @@ TEST(Bench, RanksItselfUnderALauncher) {
     }
     EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
   }
+}
+
+TEST(Bench, SpansTwoNodesUnderTheRealSrun) {
+  NEEDS_ROOT();
+  for (const char* program : {"slurmctld", "slurmd", "srun", "munged", "ip"})
+    NEEDS_PROGRAM(program);
+  const ScratchFolder folder;
+  const auto argv = command(one_size + "--meeting_folder " + folder.path().native());
+  const Outcome outcome = run_program({source_folder() / "tests/system/slurm-cluster", "2",
+                                       "srun -N2 --ntasks-per-node 2 " + join(argv, " ")},
+                                      {{"GPUYARD_TRANSFER_ADDRESS", std::nullopt}});
+  EXPECT_EQ(only_row(outcome)["transport"], Json("tcp"));
+  EXPECT_EQ(outcome.json()["ranks"].at(0)["host"], Json("gpu1"));
+  EXPECT_EQ(outcome.json()["ranks"].at(3)["host"], Json("gpu2"));
+}
+
+using BenchOnOwnHost = OnOwnHost;
+
+TEST_F(BenchOnOwnHost, RanksItselfUnderTheRealMpirun) {
+  NEEDS_PROGRAM("mpirun");
+  const ScratchFolder folder;
+  auto argv = command(one_size + "--scheme manytoone --meeting_folder " + folder.path().native());
+  argv.insert(argv.begin(), {"mpirun", "-n", "3"});
+  EXPECT_EQ(only_row(run_program(argv, mpi_variables()))["by_initiator"].items().size(), 2);
 }
 
 class BenchWindows : public OnOwnHost {
