@@ -11,11 +11,12 @@ add_executable(gpuyard ${sources})
 target_include_directories(gpuyard PRIVATE .)
 gpuyard_registry(gpuyard FOLDER commands HEADER command.hpp NAMESPACE gpuyard::cli::commands)
 gpuyard_all_libraries(libraries)
+list(REMOVE_ITEM libraries gpuyard::kube_operator)
 target_link_libraries(gpuyard PRIVATE gpuyard_cli ${libraries})
 add_dependencies(gpuyard gpuyard-helper)
 
 get_property(parts GLOBAL PROPERTY GPUYARD_PARTS)
-list(REMOVE_ITEM parts base)
+list(REMOVE_ITEM parts base kube_operator)
 list(JOIN parts " " parts)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS GPUYARD_PARTS="${parts}")
 

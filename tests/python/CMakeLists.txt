@@ -1,6 +1,6 @@
 if(TARGET gpuyard_python)
   gpuyard_test(python LABEL system SOURCES suites_test.cpp clocks_test.cpp
     LIBRARIES transfer_test_support amdgpu_model nvml_model NEEDS gpuyard_python gpu_doubles)
-  gpuyard_test(python_slow LABEL slow SOURCES slow_test.cpp
+  gpuyard_test(python_slow LABEL slow TIMEOUT 3000 SOURCES slow_test.cpp
     LIBRARIES transfer_test_support NEEDS gpuyard_python)
 endif()
