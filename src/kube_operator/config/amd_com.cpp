@@ -1,5 +1,7 @@
 // The DeviceConfig of amd.com, from ROCm's GPU operator.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/json_kind.hpp"
@@ -15,7 +17,7 @@ using Strings = std::vector<std::string>;
 Json read_tls(SpecReader& spec, const std::string& path) {
   Json tls;
   for (const std::string key : {"insecure", "insecureSkipTLSVerify"}) {
-    if (spec.flag(path + '.' + key, false)) tls.set(key, true);
+    if (spec.flag(fmt::format("{}.{}", path, key), false)) tls.set(key, true);
   }
   return tls;
 }
