@@ -28,7 +28,9 @@ set(PKG_CONFIG_ARGN --maximum-traverse-depth=2 CACHE STRING "")  # hwloc names l
 # that those use too are linked statically, and libcrypto, for libarchive, is the system's.
 set(LibArchive_LIBRARY "${GPUYARD_PORTABLE}/lib/libarchive.a" CACHE FILEPATH "")
 set(ZLIB_LIBRARY "${GPUYARD_PORTABLE}/lib/libz.a" CACHE FILEPATH "")
-set(CMAKE_CXX_STANDARD_LIBRARIES_INIT "-Wl,--as-needed -Wl,-rpath-link,${GPUYARD_PORTABLE}/lib")
-foreach(library IN ITEMS liblzma.a libzstd.a libbz2.a libz.a libcrypto.so)
+# Without --gc-sections, writing a tar file would bring every format, and libxml2 with them.
+set(CMAKE_CXX_STANDARD_LIBRARIES_INIT
+  "-Wl,--gc-sections,--as-needed,--enable-new-dtags -Wl,-rpath-link,${GPUYARD_PORTABLE}/lib")
+foreach(library IN ITEMS liblzma.a libzstd.a libbz2.a libz.a libiconv.so libcrypto.so)
   string(APPEND CMAKE_CXX_STANDARD_LIBRARIES_INIT " ${GPUYARD_PORTABLE}/lib/${library}")
 endforeach()
