@@ -1,8 +1,12 @@
 # With cmake/portable.cmake: installs the libraries that a node may lack, and the licences of those
 # and of what is linked statically. scripts/lib/check-portable.sh finds one that is forgotten here.
 
-set_target_properties(gpuyard gpuyard-helper gpuyard-guardian gpuyard_shared gpuyard_transfer_shared
-  PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/gpuyard")
+# Not INSTALL_RPATH, since this compiler adds its own folder to that.
+foreach(file IN ITEMS bin/gpuyard libexec/gpuyard-helper libexec/gpuyard-guardian lib/libgpuyard.so
+                      lib/libgpuyard_transfer.so)
+  install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${GPUYARD_PORTABLE}/bin/patchelf\"
+    --set-rpath [[$ORIGIN/../lib/gpuyard]] \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${file}\")")
+endforeach()
 
 foreach(name IN ITEMS fmt uring yaml-cpp hwloc xml2 iconv z)
   file(GLOB links "${GPUYARD_PORTABLE}/lib/lib${name}.so.*")

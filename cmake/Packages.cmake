@@ -23,8 +23,7 @@ if(GPUYARD_PORTABLE)
   set(CPACK_RPM_PACKAGE_AUTOREQPROV no)
   set(CPACK_RPM_PACKAGE_REQUIRES "libc.so.6(GLIBC_2.34)(64bit), \
 libstdc++.so.6(GLIBCXX_3.4.29)(64bit), libcrypto.so.3()(64bit)")
-  set(CPACK_RPM_PACKAGE_SUGGESTS "hwdata, ocl-icd")
-  set(CPACK_RPM_SPEC_MORE_DEFINE "%define _build_id_links none")
+  set(CPACK_RPM_SPEC_MORE_DEFINE "%define _build_id_links none\nRecommends: hwdata, ocl-icd")
   set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /usr/lib/cmake /usr/lib/pkgconfig
     /usr/lib/systemd /usr/lib/systemd/system /usr/libexec /usr/share/man /usr/share/man/man1
     /usr/share/bash-completion /usr/share/bash-completion/completions)

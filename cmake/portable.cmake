@@ -34,3 +34,8 @@ set(CMAKE_CXX_STANDARD_LIBRARIES_INIT
 foreach(library IN ITEMS liblzma.a libzstd.a libbz2.a libz.a libiconv.so libcrypto.so)
   string(APPEND CMAKE_CXX_STANDARD_LIBRARIES_INIT " ${GPUYARD_PORTABLE}/lib/${library}")
 endforeach()
+# The compiler would choose the environment's far newer one.
+string(APPEND CMAKE_CXX_STANDARD_LIBRARIES_INIT
+  " ${GPUYARD_PORTABLE}/x86_64-conda-linux-gnu/lib/libstdc++.so")
+# Beside hwloc, the linker sees libxml2 before it has discarded those formats, and wants it named.
+set(CMAKE_EXE_LINKER_FLAGS_INIT "-Wl,--copy-dt-needed-entries")
