@@ -57,7 +57,7 @@ TEST_F(FreshDebian, TheTarballAndTheRpmsFilesRunWithOnlyTheSystemsLibcrypto) {
     apt-get update -qq; apt-get install -y -qq libssl3 >&2
     tarball/bin/gpuyard snapshot -o node.tar.zst
     rpm/usr/bin/gpuyard list --root node.tar.zst --json >/dev/null
-    apt-get install -y -qq --no-install-recommends pocl-opencl-icd >&2
+    apt-get install -y -qq --no-install-recommends ocl-icd-libopencl1 pocl-opencl-icd >&2
     tarball/bin/gpuyard prove --allow-cpu --level burn-in --duration 1
     rpm/usr/bin/gpuyard solve poisson:20 --device cpu)");
   EXPECT_EQ(outcome.status, 0) << outcome;

@@ -46,8 +46,10 @@ int run(const Arguments& arguments, const Output& output) {
   if (!proof.checks.empty()) Output::progress("");
   output.result(proving::record_json(proof), proof_text(proof));
   if (proof.devices.empty() && !proof.replayed && !proof.interrupted) {
-    Output::progress(options.allow_cpu ? "There is no CPU device either; install PoCL for one."
-                                       : "Add --allow-cpu to run the checks on the CPU.");
+    Output::progress(
+        options.allow_cpu
+            ? "There is no CPU device either; install PoCL and the OpenCL loader for one."
+            : "Add --allow-cpu to run the checks on the CPU.");
   }
   Output::progress(fmt::format("Wrote {} and record.json", (folder / "report.html").native()));
   return exit_status(proof.verdict);

@@ -23,7 +23,7 @@ Json read_document(const fs::path& path) try {
   return {};
 }
 
-const std::string& safe_name(const std::string& host) {
+std::string safe_name(const std::string& host) {
   const auto allowed = [](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '.' || letter == '-' || letter == '_';
   };
