@@ -81,8 +81,9 @@ class Agent {
     }
     while (!stop.stop_requested()) {
       const auto rung = alarm_.get();
-      const Deadline next = Deadline::after(context_.options.pulse);
+      Deadline next = Deadline::after(context_.options.pulse);
       pulse();
+      if (host_.surveying()) next = std::min(next, Deadline::after(Seconds(0.5)));
       last_pulse_.set({});
       ::malloc_trim(0);
       // A quarrel with another writer of the Node must not become a busy loop.

@@ -33,8 +33,10 @@ void Reporter::report(const Offer& offer) {
     publishing_.attempt(
         [&] { slices_->publish(refused ? Json::Array() : dra_devices(offer), facts->uid); });
   }
-  // Without a Node this says why, and the rest would only repeat it.
-  labels_.attempt([&] { node_.set_labels(node_labels(offer, options_)); });
+  // A host that could not be read keeps its labels: taking them would evict pods.
+  if (!offer.survey->timed_out || !offer.survey->inventory.gpus.empty()) {
+    labels_.attempt([&] { node_.set_labels(node_labels(offer, options_)); });
+  }
   if (!facts || !options_.condition) return;
   condition_.attempt([&] { node_.set_condition(gpu_condition(offer)); });
   events_.attempt([&] { node_.post_events(offer.findings); });

@@ -22,6 +22,9 @@ class HostWatch {
 
   HostState pulse();
 
+  /// Whether a survey is under way, so that the next pulse should come soon.
+  [[nodiscard]] bool surveying() const { return surveying_.running(); }
+
  private:
   [[nodiscard]] bool survey_is_old() const;
   void read_vitals();
