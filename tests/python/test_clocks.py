@@ -1,6 +1,7 @@
 """On two synthetic GPUs, served by clocks_test.cpp."""
 
 import os
+import re
 import signal
 import struct
 import subprocess
@@ -83,6 +84,8 @@ def test_the_three_ways_of_locking(monkeypatch):
         assert not steer()
     with ClockLock(lock="never") as watched:
         assert not steer()
+    with GPUClockLock("0", 20, enable_clock_locking=False):
+        assert not steer()
     assert (tried.result.locked, watched.result.validity) == (False, "inconclusive")
     for arguments in ({"lock": "maybe"}, {"gpus": 7}, {"gpus": []}, {"interval": 0}):
         with pytest.raises(gpuyard.InputError):
@@ -120,6 +123,8 @@ def test_gpuclocklock_serves_test_after_test():
     vendor_id = lock.get_gpu_properties()["pci_device_id"] & 0xFFFF
     assert vendor_id == {"amd": 0x1002, "nvidia": 0x10DE}[VENDOR]
     assert lock.get_cpu_properties()["cpu_count"] == os.cpu_count()
+    assert set(lock.get_cpu_properties()["cpu_freq"]) == {"current", "min", "max"}
+    assert re.fullmatch(r"(?!NVIDIA)\w+", lock.get_device_subtype())
     lock.teardown()
 
 

@@ -94,3 +94,15 @@ def test_bad_systems_are_refused_and_failure_is_never_quiet():
     with pytest.raises(gpuyard.NotConverged) as failure:
         gpuyard.solve(matrix, ones, device="cpu", max_iterations=1)
     assert 1e-8 < failure.value.solution.relative_residual < 10
+
+
+def test_a_job_with_one_partition_may_try_to_lock(monkeypatch):
+    corpus = Path(os.environ.get("GPUYARD_CORPUS", "../shared/corpus"))
+    machine = corpus / "machines/mi300x-x8-cpx.tar.xz"
+    if not machine.exists():
+        pytest.skip("needs the corpus")
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "0")
+    lock = gpuyard.clocks.ClockLock(lock="try", root=machine)
+    with pytest.warns(gpuyard.clocks.ClockWarning, match="only a part"), lock:
+        pass
+    assert not lock.result.locked

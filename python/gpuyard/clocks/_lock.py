@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, get_args
 
 from .. import _native
-from .._errors import Error, InputError
+from .._errors import Error, InputError, Unavailable
 
 Locking = Literal["always", "try", "never"]
 OnInvalid = Literal["warn", "raise"]
@@ -43,6 +43,15 @@ def _listed(items: object) -> str:
 def _require(name: str, value: object, choices: object) -> None:
     if value not in get_args(choices):
         raise InputError(f"{name} is {value!r}, and must be one of {', '.join(get_args(choices))}")
+
+
+def _native_lock(gpus: _native.Gpus, target: str) -> _native.Lock:
+    try:
+        return _native.Lock(gpus, target)
+    except InputError as error:
+        if "only a part of GPU" in str(error):  # the job's share, and no mistake of the caller's
+            raise Unavailable(str(error)) from None
+        raise
 
 
 class ClockLock:
@@ -148,7 +157,7 @@ class ClockLock:
         if self._locking == "never":
             return
         try:
-            self._lock = _native.Lock(self._gpus, self._target)
+            self._lock = _native_lock(self._gpus, self._target)
             self.locks = self._lock.gpus()
         except Error as error:
             if self._locking == "always" or isinstance(error, InputError):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import datetime
 import os
 import platform
+import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from .. import _native
 from .._errors import Error, InputError
@@ -28,14 +29,6 @@ class InvalidGPUMonitoringResultError(InvalidRun):
 
 class GPUClockLockFailFastError(Error):
     """The clocks could not be locked. None has been left changed."""
-
-
-class CpuFrequency(NamedTuple):
-    """As psutil gives it, in MHz."""
-
-    current: float | None
-    min: float | None
-    max: float | None
 
 
 @dataclass
@@ -93,12 +86,14 @@ class GPUClockLock:
     """Enter it once for each test. `gpu_id` is indices or UUIDs, with commas.
 
     The target is the base clock, since a GPU cannot hold its highest under load.
+    `enable_clock_locking=False` means `lock="never"`.
     """
 
     def __init__(
         self,
         gpu_id: str,
         interval_ms: float,
+        enable_clock_locking: bool = True,
         *,
         lock: Locking = "always",
         on_invalid: OnInvalid = "warn",
@@ -107,7 +102,7 @@ class GPUClockLock:
     ) -> None:
         self._gpu_id = gpu_id
         arguments: dict[str, Any] = {
-            "lock": lock,
+            "lock": lock if enable_clock_locking else "never",
             "on_invalid": on_invalid,
             "interval": interval_ms / 1000,
             "history": 100_000,
@@ -204,17 +199,27 @@ class GPUClockLock:
         }
 
     def get_cpu_properties(self) -> dict[str, Any]:
-        frequency = CpuFrequency(*map(_cpu_mhz, ("cur", "min", "max")))
-        return {"cpu_count": os.cpu_count(), "cpu_freq": frequency}
+        mhz = {"current": _cpu_mhz("cur"), "min": _cpu_mhz("min"), "max": _cpu_mhz("max")}
+        return {"cpu_count": os.cpu_count(), "cpu_freq": mhz}
 
     def get_gpu_properties(self) -> dict[str, Any]:
         """The id is the device's above the vendor's, as NVML packs them."""
         gpu = self._first_gpu()
         device = gpu.get("device_id")
         return {
-            "device_product_name": gpu.get("name"),
+            "device_product_name": self._product_name(),
+            "device_subtype": self.get_device_subtype(),
             "pci_device_id": device and device << 16 | _PCI_VENDORS[gpu["vendor"]],
         }
+
+    def get_device_subtype(self) -> str | None:
+        name = self._product_name()
+        return name and re.sub("[ -]", "_", name)
+
+    def _product_name(self) -> str | None:
+        """Recorded results are keyed by the name without "NVIDIA"."""
+        name: str | None = self._first_gpu().get("name")
+        return name and name.removeprefix("NVIDIA ")
 
     def _first_gpu(self) -> dict[str, Any]:
         return next(iter(self._clocks.host["gpus"]), {})

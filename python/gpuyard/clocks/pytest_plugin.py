@@ -8,8 +8,6 @@ import pytest
 
 from ._lock import ClockLock
 
-_LOCK = pytest.StashKey[ClockLock]()
-
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("gpuyard", "locked GPU clocks, for the clock_lock fixture").addoption
@@ -34,7 +32,8 @@ def clock_lock(request: pytest.FixtureRequest) -> Iterator[ClockLock]:
         given = request.config.getoption("clock_lock" if name == "lock" else f"clock_lock_{name}")
         if given is not None:
             arguments[name] = given
-    lock = request.node.stash[_LOCK] = ClockLock(**arguments).__enter__()
+    lock = ClockLock(**arguments).__enter__()
+    request.node._gpuyard_lock = lock  # every pytest loads this file, and 6 has no stash
     yield lock
     lock.release()
 
@@ -42,7 +41,7 @@ def clock_lock(request: pytest.FixtureRequest) -> Iterator[ClockLock]:
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
     """Judges the run right after the test, so that the test fails and not its teardown."""
-    lock = item.stash.get(_LOCK, None)
+    lock = getattr(item, "_gpuyard_lock", None)
     if lock is None:
         return
     try:
