@@ -56,7 +56,14 @@ class OnlyDLPack:
 
 
 @pytest.mark.parametrize(
-    "wrap", [np.asarray, memoryview, lambda x: x.view([("Odd", "u2"), ("b", "u2")]), OnlyDLPack]
+    "wrap",
+    [
+        np.asarray,
+        memoryview,
+        lambda x: x.view([("Odd", "u2"), ("b", "u2")]),
+        lambda x: x.view("datetime64[s]"),
+        OnlyDLPack,
+    ],
 )
 def test_every_kind_of_buffer_goes_both_ways(agents, wrap):
     a, b = agents
@@ -113,6 +120,13 @@ def test_a_registration_keeps_its_buffer_and_no_longer(agent):
         agent.register(mapped)
 
 
+def test_a_registered_array_cannot_be_resized(agent):
+    array = np.ones(100)
+    with agent.register(array[10:]), pytest.raises(ValueError, match="cannot resize"):
+        array.resize(1000, refcheck=False)
+    array.resize(1000, refcheck=False)
+
+
 def test_allocated_memory_outlives_its_agent():
     with Agent("a") as a, Agent("b") as b:
         theirs = np.frombuffer(b.allocate(1 << 20).memory, np.uint8)
@@ -163,6 +177,15 @@ def test_a_closed_agent_and_its_handles_raise(agent):
             call()
     with pytest.raises(gpuyard.Error, match="closed"):
         request.post().finish()
+
+
+def test_closing_the_agent_ends_a_task_that_receives(agent):
+    async def main():
+        asyncio.get_running_loop().call_later(0.05, agent.close)
+        await asyncio.wait_for(agent.receive(), 30)
+
+    with pytest.raises(gpuyard.Error, match="closed"):
+        asyncio.run(main())
 
 
 def test_selects_strided_blocks_by_any_integer_array(agents):

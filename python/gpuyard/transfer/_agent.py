@@ -10,7 +10,7 @@ from .. import _native
 from .._errors import InputError
 from ._descriptors import native_list
 from ._handles import Peer, Prepared, Region
-from ._memory import memory_of
+from ._memory import hold_size, memory_of
 from ._request import InFlight, Request
 from ._waiting import readable, slices
 
@@ -110,6 +110,7 @@ class Agent:
                 memory.address, memory.nbytes, device, _position(rights, Access), memory
             )
         )
+        region._size_hold = hold_size(buffer)
         if memory.read_only:
             self._immutable.add(region)
         return region
@@ -208,7 +209,7 @@ class Agent:
     async def receive(self) -> list[Notification]:
         """As notifications(), and awaits the first."""
         while not (found := self.notifications()):
-            await readable(self.fileno())
+            await readable(self.fileno(), 0.2)  # closing the agent does not wake a reader
         return found
 
     def fileno(self) -> int:

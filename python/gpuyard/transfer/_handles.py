@@ -17,6 +17,7 @@ class Region:
         self._native = native
         self._forget = forget
         self._allocated = False
+        self._size_hold: object = None
         self.descriptor: Descriptor = from_range(native.range)
 
     @property
@@ -43,6 +44,7 @@ class Region:
         """
         try:
             self._native.deregister(timeout)
+            self._size_hold = None
         finally:
             self._forget(id(self))
 
