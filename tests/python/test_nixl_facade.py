@@ -5,6 +5,7 @@ import http.server
 import mmap
 import pickle
 import threading
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -143,6 +144,52 @@ def test_eight_threads_share_an_agent(agent):
     assert agent.get_new_notifs() == {"agent": [b"done"] * 80}
 
 
+def test_a_number_cannot_name_two_files(agent, tmp_path):
+    with open(tmp_path / "by-descriptor", "wb") as file:
+        agent.register_memory([(0, 8, file.fileno(), f"rw,create:{tmp_path}/by-path")], "FILE")
+        with pytest.raises(nixl.nixlBackendError, match="another file"):
+            agent.register_memory([(0, 8, file.fileno(), "")], "FILE")
+
+
+def test_destructors_tidy_up_at_exit(python):
+    program = """
+        from gpuyard import nixl
+        class Worker:
+            def __init__(self):
+                self.agent = nixl.nixl_agent("a")
+                rows = [(nixl.malloc_passthru(8), 8, 0, "")]
+                self.descs = self.agent.register_memory(rows, "DRAM")
+            def __del__(self):
+                self.agent.remove_remote_agent("peer")
+                self.agent.deregister_memory(self.descs)
+                print(self.agent.get_new_notifs())
+        worker = Worker()
+    """
+    assert python(program) == "{}"
+
+
+def test_metadata_through_a_tcp_store(torch, monkeypatch):
+    def eventually(condition):
+        end = time.monotonic() + 30
+        while not condition():
+            assert time.monotonic() < end
+            time.sleep(0.01)
+
+    store = torch.distributed.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
+    keys_of_its_own = store.num_keys()
+    monkeypatch.setenv("NIXL_TCPSTORE_ENDPOINT", f"127.0.0.1:{store.port}")
+    near, far = nixl.nixl_agent("near"), nixl.nixl_agent("far")
+    near.fetch_remote_metadata("far")
+    far.send_local_metadata()
+    eventually(lambda: near.check_remote_metadata("far"))
+    later = far.register_memory(torch.ones(4))
+    far.send_partial_agent_metadata(later, label="later")
+    near.fetch_remote_metadata("far", label="later")
+    eventually(lambda: near.check_remote_metadata("far", later.trim()))
+    far.invalidate_local_metadata()
+    eventually(lambda: store.num_keys() == keys_of_its_own)
+
+
 class ObjectStore(http.server.BaseHTTPRequestHandler):
     """Enough of S3 to see what the facade asks for. The transport is tested on a real server."""
 
@@ -183,4 +230,10 @@ def test_objects_by_key_and_number():
         assert agent.query_memory(objects, "OBJ") == [{"size": "4"}] * 2
         complete(agent, "READ", agent.get_xfer_descs(halves[::-1], "DRAM"), objects.trim(), "store")
         assert memory.tobytes() == b"efghabcd"
+
+        # Two batches in flight may count their objects from the same number.
+        first, second = (agent.register_memory([(0, 4, 7, key)], "OBJ") for key in "xy")
+        agent.deregister_memory(first)
+        complete(agent, "WRITE", agent.get_xfer_descs(halves[:1], "DRAM"), second.trim(), "store")
+        assert ("/b/x" in server.objects, server.objects.get("/b/y")) == (False, b"efgh")
         server.shutdown()

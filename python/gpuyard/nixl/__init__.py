@@ -12,7 +12,7 @@ NAMES = ("nixl", "rixl", "nixl_rocm")
 
 def __getattr__(name: str) -> Any:
     """NIXL's top level also has the names of its other modules."""
-    for module in (_bindings, _utils, logging):
+    for module in (_bindings, _utils, logging, _api):
         if not name.startswith("_") and hasattr(module, name):
             return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

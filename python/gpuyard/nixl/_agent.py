@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import os
+import threading
 import time
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,7 +18,7 @@ from ..transfer import Agent, State
 from . import _types as nixl
 from ._backends import PLUGINS, Backends, memories_of
 from ._exchange import Exchange
-from ._lists import DescriptorList, nixlRegDList, nixlXferDList, packed
+from ._lists import DescriptorList, indices_of, nixlRegDList, nixlXferDList, packed
 from ._registry import Registry, kind_of
 from ._types import DEFAULT_COMM_PORT, nixl_errors, nixl_mem_t, nixl_status_t, nixl_xfer_op_t
 
@@ -74,9 +75,13 @@ def _deliver_notifications(agent: Agent) -> None:
         notification.wait(max(0, end - time.monotonic()))
 
 
-def _shut_down(agent: Agent, exchange: Exchange, registry: Registry) -> None:
+def _shut_down(
+    agent: Agent, exchange: Exchange, registry: Registry, ended: threading.Event
+) -> None:
+    """At exit this comes before the callers' destructors, whose tidying must then not fail."""
     if agent._native.is_forked:
         return
+    ended.set()
     exchange.close()
     _deliver_notifications(agent)
     agent.close()
@@ -98,7 +103,8 @@ class nixlAgent:
         self._has_telemetry = _wants_telemetry(config.captureTelemetry)
         self._lists = _Handles[_Prepared]()
         self._transfers = _Handles[_Transfer]()
-        weakref.finalize(self, _shut_down, self.native, self._exchange, self._registry)
+        self._ended = threading.Event()
+        weakref.finalize(self, _shut_down, self.native, self._exchange, self._registry, self._ended)
 
     # Back ends and memory
 
@@ -124,7 +130,8 @@ class nixlAgent:
 
     def deregisterMem(self, descs: nixlRegDList, backends: Sequence[int] = ()) -> nixl_status_t:
         _require(descs, nixlRegDList)
-        self._registry.remove(descs)
+        if not self._ended.is_set():
+            self._registry.remove(descs)
         return _SUCCESS
 
     def queryMem(self, descs: nixlRegDList, backend: int) -> list[dict[str, str] | None]:
@@ -183,7 +190,11 @@ class nixlAgent:
         writes = operation == nixl_xfer_op_t.NIXL_WRITE
         with nixl_errors():
             request = self._agent.select(
-                writes, here.native, local_indices, there.native, remote_indices
+                writes,
+                here.native,
+                indices_of(local_indices),
+                there.native,
+                indices_of(remote_indices),
             )
         if request.route()[0] == "none":
             raise nixl.nixlInvalidParamError("no index is given; use send_notif() to move no data")
@@ -257,6 +268,8 @@ class nixlAgent:
 
     def getNotifs(self, notif_map: Notifications, backends: Sequence[int] = ()) -> Notifications:
         merged = {sender: list(messages) for sender, messages in notif_map.items()}
+        if self._ended.is_set():
+            return merged
         with nixl_errors():
             for sender, message in self._agent.take_notifications(0):
                 merged.setdefault(sender, []).append(message)
@@ -300,6 +313,8 @@ class nixlAgent:
         return name.encode(errors="surrogateescape")
 
     def invalidateRemoteMD(self, remote_agent: Text) -> nixl_status_t:
+        if self._ended.is_set():
+            return _SUCCESS
         _deliver_notifications(self.native)
         with nixl_errors():
             removed = self._agent.remove_peer(remote_agent)

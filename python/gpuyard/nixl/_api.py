@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..transfer import Agent
+from ..transfer._memory import is_array
 from . import _bindings as nixlBind
 from ._agent import Notifications, Text
 from ._backends import PLUGINS
@@ -14,7 +15,6 @@ from ._describe import MEMORIES, describe
 from ._lists import (
     DescriptorList,
     deserialize,
-    is_array,
     nixlRegDList,
     nixlRemoteDList,
     nixlXferDList,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from ..transfer._memory import is_tensor
-from ._lists import DescriptorList, is_array
+from ..transfer._memory import is_array, is_tensor
+from ._lists import DescriptorList
 from ._types import nixl_mem_t
 
 MEMORIES = {

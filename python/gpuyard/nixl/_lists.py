@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import operator
 import struct
-import sys
 from array import array
 from collections.abc import Iterator
 from typing import Any
 
 from .. import _native
 from .._errors import InputError
+from ..transfer._memory import is_array
 from ._types import nixl_mem_t, nixlInvalidParamError, nixlNotFoundError
 
 Row = tuple[Any, ...]
 
 
-def is_array(thing: object) -> bool:
-    return "numpy" in sys.modules and isinstance(thing, sys.modules["numpy"].ndarray)
+def indices_of(given: Any) -> object:
+    """NumPy makes floats of indices that are joined with an empty array, and NIXL takes those."""
+    if is_array(given) and given.dtype.kind == "f" and (given == given.round()).all():
+        return given.astype("int64")
+    return given
 
 
 def packed(rows: Any, columns: int) -> bytes:
@@ -34,14 +37,16 @@ class DescriptorList:
 
     _width = 3
 
-    def __init__(self, type: nixl_mem_t, descs: Any = 0, sorted: bool = False) -> None:
+    def __init__(
+        self, type: nixl_mem_t, descs: Any = 0, sorted: bool = False, init_size: int = 0
+    ) -> None:
         self._type = nixl_mem_t(type)
         self._numbers = array("Q")
         self._texts: list[bytes] = []
         self._owners: dict[int, object] = {}
         """The tensors behind some of the addresses."""
         if isinstance(descs, int):
-            descs = [(0, 0, 0, b"")[: self._width]] * descs
+            descs = [(0, 0, 0, b"")[: self._width]] * (init_size or descs)
         self._extend(descs)
 
     def _extend(self, rows: Any) -> None:

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import threading
+from dataclasses import dataclass
 
 from .. import _native
 from .._errors import Error, Unavailable
@@ -43,6 +44,15 @@ _BY_PATH = re.compile(rb"(r[ow](?:,(?:direct|sync|noatime|create))*):(.+)", re.D
 _Key = tuple[int, ...]
 
 
+@dataclass(eq=False)
+class _Registration:
+    """One of those of a descriptor, which may be registered many times over."""
+
+    text: bytes
+    region: _native.Region | None
+    owner: _native.Memory | None = None
+
+
 def kind_of(memory: nixl_mem_t) -> int:
     if memory not in _KINDS:
         raise nixlNotSupportedError("gpuyard has no BLOCK memory; register the device as a FILE")
@@ -61,7 +71,8 @@ class Registry:
         self._agent = agent
         self._backends = backends
         self._lock = threading.Lock()
-        self._regions: dict[_Key, list[_native.Region | None]] = {}
+        self._registered: dict[_Key, list[_Registration]] = {}
+        self._has_empty = False
         self._opened: dict[int, int] = {}
         """The files that were registered by path: the caller's number, and our descriptor."""
 
@@ -69,58 +80,76 @@ class Registry:
         """All or nothing."""
         memory = descs.getType()
         with self._lock:
-            added: list[_Key] = []
+            added: list[tuple[_Key, _Registration]] = []
             try:
                 for row in descs:
-                    region = self._register(memory, row, descs._owners.get(row[0]))
-                    added.append((memory, *row[:3]))
-                    self._regions.setdefault(added[-1], []).append(region)
+                    key = (memory, *row[:3])
+                    added.append((key, self._registration(key, row, descs._owners.get(row[0]))))
+                    self._registered.setdefault(key, []).append(added[-1][1])
             except BaseException as error:
-                for key in added:
-                    self._drop(key)
+                for key, registration in added:
+                    self._drop(key, registration)
                 if isinstance(error, Error):
                     raise as_nixl_error(error) from None
                 raise
 
-    def remove(self, descs: DescriptorList) -> None:
+    def remove(self, descs: nixlRegDList) -> None:
+        """Objects may share a number for a while, and then their keys tell them apart."""
         with self._lock, nixl_errors():
-            for key in self._keys(descs):
-                if key in self._regions:
-                    self._drop(key)
+            for key, row in zip(self._keys(descs), descs):
+                if held := self._registered.get(key):
+                    self._drop(key, next((one for one in held if one.text == row[3]), held[0]))
 
     def regions(self, descs: DescriptorList) -> list[_native.Region]:
         with self._lock:
-            found = [self._regions[key][-1] for key in self._keys(descs)]
+            found = [self._registered[key][-1].region for key in self._keys(descs)]
         return [region for region in found if region is not None]
 
     def native_list(self, descs: DescriptorList) -> _native.DescriptorList:
         rows = descs.table()
         if self._opened and descs.getType() == nixl_mem_t.FILE_SEG:
             rows = [(start, size, self._opened.get(fd, fd)) for start, size, fd, *_ in descs]
+        elif self._has_empty and 0 in descs._numbers[1::3]:
+            # An empty registration has no region, so its descriptors borrow another's place.
+            start, _, device = max(descs, key=lambda row: row[1])[:3]
+            rows = [row[:3] if row[1] else (start, 0, device) for row in descs]
         return _native.DescriptorList([(kind_of(descs.getType()), rows, 3)])
 
     def close(self) -> None:
-        self._regions.clear()
+        self._registered.clear()
         while self._opened:
             os.close(self._opened.popitem()[1])
 
     def _keys(self, descs: DescriptorList) -> list[_Key]:
         keys = [(descs.getType(), *row[:3]) for row in descs]
         for key in keys:
-            if key not in self._regions:
+            if key not in self._registered:
                 raise nixlNotFoundError(f"{key[1:]} is not registered as {descs.getType().name}")
         return keys
 
-    def _drop(self, key: _Key) -> None:
-        region = self._regions[key].pop()
-        if not self._regions[key]:
-            del self._regions[key]
-        if region is not None:
+    def _drop(self, key: _Key, registration: _Registration) -> None:
+        held = self._registered[key]
+        held.remove(registration)
+        if not held:
+            del self._registered[key]
+        region = registration.region
+        if region is not None and all(one.region is not region for one in held):
             region.deregister(5)
-        if key[0] == nixl_mem_t.FILE_SEG and key[3] in self._opened:
+        if key[0] == nixl_mem_t.FILE_SEG and _BY_PATH.fullmatch(registration.text):
             os.close(self._opened.pop(key[3]))
 
-    def _register(self, memory: nixl_mem_t, row: Row, tensor: object) -> _native.Region | None:
+    def _registration(self, key: _Key, row: Row, tensor: object) -> _Registration:
+        memory, text = nixl_mem_t(key[0]), row[3]
+        owner = memory_of(tensor) if tensor is not None and row[1] else None
+        for latest in self._registered.get(key, [])[-1:]:
+            # Requests and peers hold on to a region, so it lasts until its last deregistration.
+            if memory != nixl_mem_t.FILE_SEG and (
+                memory != nixl_mem_t.OBJ_SEG or latest.text == text
+            ):
+                return _Registration(text, latest.region, owner or latest.owner)
+        return _Registration(text, self._register(memory, row, owner), owner)
+
+    def _register(self, memory: nixl_mem_t, row: Row, owner: object) -> _native.Region | None:
         address, size, device, text = row
         kind_of(memory)
         if memory == nixl_mem_t.OBJ_SEG:
@@ -129,8 +158,8 @@ class Registry:
         if memory == nixl_mem_t.FILE_SEG:
             return self._register_file(address, size, device, text)
         if size == 0:
+            self._has_empty = True
             return None
-        owner = None if tensor is None else memory_of(tensor)
         if memory == nixl_mem_t.DRAM_SEG:
             return self._agent.register_memory(address, size, None, 0, owner)
         reasons = []
@@ -143,12 +172,12 @@ class Registry:
 
     def _register_file(self, offset: int, size: int, number: int, text: bytes) -> _native.Region:
         by_path = _BY_PATH.fullmatch(text)
+        if number in self._opened:
+            raise nixlBackendError(f"{number} names another file that was registered by path")
         if by_path is None:
             if number >= 2**31:
                 raise nixlInvalidParamError(f"{number} is not a file descriptor")
             return self._agent.register_file(number, offset, size)
-        if number in self._opened:
-            raise nixlBackendError(f"{number} names another file that was registered by path")
         flags = sum({_OPEN_FLAGS[word] for word in by_path[1].split(b",")})
         try:
             fd = os.open(by_path[2], flags, 0o644)

@@ -42,6 +42,7 @@ for kind, given in (b.nixlXferDList, rows), (b.nixlRegDList, tagged):
     descs = kind(b.DRAM_SEG, given)
     for label, call in {
         "sized": lambda d: type(d)(b.DRAM_SEG, 2).descCount(),
+        "sized by name": lambda d: type(d)(b.DRAM_SEG, init_size=2).descCount(),
         "pickled": lambda d: facts(pickle.loads(pickle.dumps(d))),
         "serialized": lambda d: facts(agent.deserialize_descs(agent.get_serialized_descs(d))),
         "equal": lambda d, g=given: [d == type(d)(seg, g) for seg in (b.DRAM_SEG, b.VRAM_SEG)],

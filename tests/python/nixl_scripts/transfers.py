@@ -29,6 +29,22 @@ for name, indices in ("NIXL_INIT_AGENT", [15, 14]), ("", np.array([13, 12], np.i
     a.release_xfer_handle(read)
     a.release_dlist_handle(local)
 
+joined = np.concatenate([[2], np.array([])])
+local = a.prep_xfer_dlist("", near.blocks(*range(16)))
+read = a.make_prepped_xfer("READ", local, joined, remote, joined)
+show("indices that became floats", lambda: (complete(a, read), near.contents()))
+
+twice = b.register_memory(far.registered)
+a.add_remote_agent(b.get_agent_metadata())
+b.deregister_memory(twice)
+kept = a.initialize_xfer("WRITE", near.blocks(7), far.blocks(7), "far")
+show("registered twice, deregistered once", lambda: (complete(a, kept), far.contents()))
+
+a.register_memory([(0, 0, 0, "")], "DRAM")
+local = a.prep_xfer_dlist("", [(0, 0, 0), (near.base, 4, 0)], "DRAM")
+read = a.make_prepped_xfer("READ", local, [1], remote, [4])
+show("beside an empty registration", lambda: (complete(a, read), near.contents()))
+
 own = b.initialize_xfer("WRITE", far.blocks(0), far.blocks(1), "far")
 show("to itself", lambda: (complete(b, own), far.contents()))
 show("no telemetry", lambda: b.get_xfer_telemetry(own))
