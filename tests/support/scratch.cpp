@@ -20,20 +20,9 @@ void assign(const char* name, const std::optional<std::string>& value) {
 
 }  // namespace
 
-ScratchFolder::ScratchFolder() {
-  std::string pattern = std::filesystem::temp_directory_path() / "gpuyard-test-XXXXXX";
-  if (::mkdtemp(pattern.data()) == nullptr) throw_errno("cannot make " + pattern);
-  path_ = pattern;
-}
-
-ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
-
 std::filesystem::path ScratchFolder::write(const std::filesystem::path& name,
                                            std::string_view bytes) const {
-  auto target = path_ / name;
+  auto target = path() / name;
   std::filesystem::create_directories(target.parent_path());
   const UniqueFd file(::open(target.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
   if (!file) throw_errno("cannot write " + target.native());
@@ -42,7 +31,7 @@ std::filesystem::path ScratchFolder::write(const std::filesystem::path& name,
 }
 
 std::string ScratchFolder::read(const std::filesystem::path& name) const {
-  return *read_file(path_ / name, std::size_t{1} << 30U);
+  return *read_file(path() / name, std::size_t{1} << 30U);
 }
 
 ScopedVariable::ScopedVariable(const char* name, const std::optional<std::string>& value)

@@ -5,25 +5,18 @@
 #include <string>
 #include <string_view>
 
+#include "base/temporary_folder.hpp"
+
 namespace gpuyard::testing {
 
-/// A new folder that is removed with all that it holds.
-class ScratchFolder {
+/// A temporary folder whose files are easy to write and read.
+class ScratchFolder : public TemporaryFolder {
  public:
-  ScratchFolder();
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder();
-
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  std::filesystem::path operator/(const std::filesystem::path& name) const { return path_ / name; }
+  std::filesystem::path operator/(const std::filesystem::path& name) const { return path() / name; }
 
   /// Makes the folders on the way, and returns the file's path.
   std::filesystem::path write(const std::filesystem::path& name, std::string_view bytes) const;
   [[nodiscard]] std::string read(const std::filesystem::path& name) const;
-
- private:
-  std::filesystem::path path_;
 };
 
 /// Sets or unsets a variable of this process for a scope.
