@@ -23,7 +23,9 @@ std::uint32_t order_for(const Subject& subject) {
   // There are four matrices, and a card's partitions may share its memory.
   const std::uint64_t bytes =
       std::min(subject.usable_bytes() / 8, subject.device.info().max_allocation_bytes);
-  std::uint32_t n = cpu ? 512 : largest_order;
+  // A small GPU must finish a product before its driver takes the kernel to hang.
+  const int units = subject.device.info().compute_units;
+  std::uint32_t n = cpu ? 512 : units < 16 ? 2048 : units < 64 ? 4096 : largest_order;
   while (n > least_order && sizeof(float) * n * n > bytes) n /= 2;
   return n;
 }
