@@ -16,11 +16,5 @@ foreach(name IN ITEMS fmt uring yaml-cpp hwloc xml2 iconv z)
   install(PROGRAMS "${file}" DESTINATION lib/gpuyard RENAME "${soname}")
 endforeach()
 
-foreach(package IN ITEMS fmt liburing yaml-cpp libhwloc libxml2-16 libiconv libzlib libarchive
-                         liblzma-static zstd-static bzip2 cli11 nlohmann_json)
-  file(GLOB descriptions "${GPUYARD_PORTABLE}/conda-meta/${package}-[0-9]*.json")
-  list(GET descriptions 0 description)
-  file(READ "${description}" description)
-  string(JSON unpacked GET "${description}" extracted_package_dir)
-  install(DIRECTORY "${unpacked}/info/licenses/" DESTINATION share/doc/gpuyard/licenses/${package})
-endforeach()
+include(Licences)
+gpuyard_install_licences(share/doc/gpuyard/licenses)

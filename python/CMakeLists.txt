@@ -48,6 +48,10 @@ if(SKBUILD)
   install(DIRECTORY ../src/petsc ${into} gpuyard/shim FILES_MATCHING PATTERN *.?pp PATTERN *.map)
   install(DIRECTORY ../include/gpuyard ../src/base ../src/solve "${GPUYARD_FMT_HEADERS}/fmt"
     ${into} gpuyard/shim FILES_MATCHING PATTERN *.hpp PATTERN *.h)
+  if(GPUYARD_PORTABLE)
+    include(Licences)
+    gpuyard_install_licences("${SKBUILD_METADATA_DIR}/licenses" COMPONENT python)
+  endif()
   return()
 endif()
 
