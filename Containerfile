@@ -24,6 +24,7 @@ RUN apt-get update -qq \
         ca-certificates pci.ids </tmp/packages \
     && rm -rf /var/lib/apt/lists/* /tmp/packages
 COPY --from=build /out /usr/local
+RUN ! ldd /usr/local/*/gpuyard* | grep 'not found'
 COPY LICENSE /usr/local/share/doc/gpuyard/
 LABEL org.opencontainers.image.title=gpuyard org.opencontainers.image.licenses=Apache-2.0
 CMD ["gpuyard-kube", "--help"]
