@@ -10,23 +10,26 @@ import zipfile
 CLEAN = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
 USE = """
-import gpuyard, nixl, rixl._api, nixl_rocm._utils as raw
+import time, gpuyard, nixl, rixl._api, nixl_rocm._utils as raw
 agent = nixl.nixl_agent("a")
 first, second = raw.malloc_passthru(64), raw.malloc_passthru(64)
 raw.ba_buf(first, 64)
 sides = [agent.register_memory([(at, 64, 0, "")], "DRAM").trim() for at in (first, second)]
 print(agent.transfer(agent.initialize_xfer("WRITE", *sides, "a")))
 raw.verify_transfer(first, second, 64)
+before = time.process_time()
+time.sleep(1)
+assert time.process_time() - before < 0.5, "an idle agent spins"
 with gpuyard.clocks.ClockLock(lock="never") as lock:
     print(gpuyard.inventory()["schema"], lock.host["cpu"]["count"] > 0)
 """
 
 
 def test_wheel(tmp_path):
-    def run(*command):
-        return subprocess.check_output(command, env=CLEAN, cwd=tmp_path, text=True)
+    def run(*command, timeout=300):
+        return subprocess.check_output(command, env=CLEAN, cwd=tmp_path, text=True, timeout=timeout)
 
-    wheel = run(os.path.abspath("scripts/build-wheel"), tmp_path).strip()
+    wheel = run(os.path.abspath("scripts/build-wheel"), tmp_path, timeout=None).strip()
     names = zipfile.ZipFile(wheel).namelist()
     assert "manylinux_2_34" in wheel
     for needed in ("libexec/gpuyard-helper", "libexec/gpuyard-guardian", "_native.pyi", "py.typed"):
