@@ -17,10 +17,6 @@ set(CMAKE_CXX_COMPILER "${GPUYARD_PORTABLE}/bin/x86_64-conda-linux-gnu-g++")
 # wall-clock time, and the one that never comes into one that has passed.
 set(CMAKE_CXX_FLAGS_INIT -D_GLIBCXX_USE_PTHREAD_COND_CLOCKWAIT=1)
 
-# This libstdc++ was configured for a glibc that cannot wait on the monotonic clock. Without this, a
-# wait with no deadline overflows the wall clock, and spins with its mutex held.
-set(CMAKE_CXX_FLAGS_INIT -D_GLIBCXX_USE_PTHREAD_COND_CLOCKWAIT=1)
-
 # Nothing of the building machine gets in.
 set(CMAKE_FIND_ROOT_PATH "${GPUYARD_PORTABLE}" "${GPUYARD_PORTABLE}/x86_64-conda-linux-gnu/sysroot")
 set(CMAKE_PREFIX_PATH "${GPUYARD_PORTABLE}")
