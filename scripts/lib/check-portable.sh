@@ -21,7 +21,7 @@ while IFS= read -r -d '' file; do
     [[ $name =~ $system || -n $(find "$1" -name "$name") ]] || fault "needs $name"
   done < <(sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' <<<"$dynamic")
   if grep -E 'PATH.*(\[|:)/' <<<"$dynamic" >/dev/null; then fault "searches an absolute folder"; fi
-  if [[ ${file##*/} == *gpuyard* && $(nm -D "$file") == *pthread_cond_timedwait* ]]; then
+  if [[ ${file##*/} == gpuyard && $(nm -D "$file") != *pthread_cond_clockwait* ]]; then
     fault "waits by the wall clock; see cmake/portable.cmake"
   fi
   while IFS=_ read -r family version; do
