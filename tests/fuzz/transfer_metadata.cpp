@@ -7,7 +7,7 @@
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace gpuyard::transfer::detail;
   const std::string input(reinterpret_cast<const char*>(data), size);
-  if (from_base64(to_base64(input)) != input) std::abort();
+  if (gpuyard::from_base64(gpuyard::to_base64(input)) != input) std::abort();
 
   // The input alone, and spliced into valid metadata with a checksum that lets it pass.
   Metadata sample{{"name", 1, "secret", {"10.0.0.1", "fd00::1"}, "127.0.0.1", 1}, 2};

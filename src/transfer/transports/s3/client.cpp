@@ -215,7 +215,10 @@ S3Answer S3Client::attempt(const S3Call& call, HttpClient& http) {
   answer.http = http.perform(request, [&](const HttpAnswer& head, std::string_view bytes) {
     if (!call.into.empty() && head.status / 100 == 2) {
       filling.take(head, bytes);
-    } else if ((answer.text += bytes).size() > max_text_bytes) {
+      return;
+    }
+    answer.text += bytes;
+    if (answer.text.size() > max_text_bytes) {
       throw Error("the server's answer is longer than " + format_bytes(max_text_bytes));
     }
   });
