@@ -1,6 +1,5 @@
 # Each <name>.cpp is a libFuzzer target, bin/fuzz_<name>. Its seeds, if any, are in seeds/<name>/.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-gpuyard_all_libraries(libraries)
 add_custom_target(fuzzers)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
@@ -11,6 +10,11 @@ foreach(source IN LISTS sources)
     # Other builds only compile them, so that they are linted and cannot rot.
     add_library(fuzz_${name} OBJECT ${source})
   endif()
-  target_link_libraries(fuzz_${name} PRIVATE ${libraries})
+  # It links the parts whose headers it includes, so that one target does not build them all.
+  file(READ "${source}" text)
+  string(REGEX MATCHALL "#include \"[a-z_]+/" parts "${text}")
+  list(TRANSFORM parts REPLACE "#include \"([a-z_]+)/" "gpuyard::\\1")
+  list(REMOVE_ITEM parts gpuyard::gpuyard)
+  target_link_libraries(fuzz_${name} PRIVATE ${parts})
   add_dependencies(fuzzers fuzz_${name})
 endforeach()

@@ -138,7 +138,7 @@ TEST_F(S3, TakesKeysFromVariablesBeforeFilesAndNeverMixesThem) {
 }
 
 TEST_F(S3, RefusesWhatCannotBeBeforeAnyCall) {
-  ScriptedServer server([](auto, int) { return answer(200); });
+  ScriptedServer server([](const auto&, int) { return answer(200); });
   const auto at = [&](const char* endpoint) {
     return Bucket({.bucket = "b", .endpoint = endpoint});
   };
@@ -152,7 +152,7 @@ TEST_F(S3, RefusesWhatCannotBeBeforeAnyCall) {
 }
 
 TEST_F(S3, RetriesPassingFaultsAndNoOthers) {
-  ScriptedServer server([](auto, int number) {
+  ScriptedServer server([](const auto&, int number) {
     if (number == 1) return answer(503, "<Error><Code>SlowDown</Code></Error>");
     if (number == 2)
       return std::string(
@@ -174,7 +174,7 @@ TEST_F(S3, NeverTakesOtherBytesThanItAskedFor) {
         {answer(206, "too many", "Content-Range: bytes 2-9/10\r\n"), "other bytes"},
         {answer(206, "ab", "Content-Range: bytes 2-3/4\r\n"), "ends within the bytes 2-5"},
         {answer(307, "", "Location: http://127.0.0.1:1/\r\n"), "status 307"}}) {
-    ScriptedServer server([text = text](auto, int) { return text; });
+    ScriptedServer server([text = text](const auto&, int) { return text; });
     EXPECT_ERROR(request(Operation::read, server.options(), 4, 2).run(), Error, message);
     EXPECT_EQ(end.start[4], 0);
   }
@@ -201,7 +201,7 @@ TEST_F(S3, FreesThePartsOfAnUploadThatFailsAtItsEnd) {
 }
 
 TEST_F(S3, SaysWhenACancelledWriteMayStillLand) {
-  ScriptedServer server([](auto, int) { return std::nullopt; });
+  ScriptedServer server([](const auto&, int) { return std::nullopt; });
   for (const Operation operation : {Operation::read, Operation::write}) {
     Request silent = request(operation, server.options(), kib);
     silent.post();
@@ -213,7 +213,7 @@ TEST_F(S3, SaysWhenACancelledWriteMayStillLand) {
 }
 
 TEST_F(S3, GivesUpOnASilentServer) {
-  ScriptedServer server([](auto, int) { return std::nullopt; });
+  ScriptedServer server([](const auto&, int) { return std::nullopt; });
   S3Options options = server.options();
   options.stall_timeout = Seconds(0.05);
   EXPECT_ERROR(Bucket(options).size_of("key"), Unavailable, "after 3 attempts: no byte moved");
