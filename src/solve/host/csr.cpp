@@ -89,14 +89,6 @@ Csr transpose(const Csr& matrix) {
   });
 }
 
-Csr multiply(const Csr& left, const Csr& right) {
-  return build_rows(left.rows(), right.columns, [&](Index row, auto add) {
-    left.for_row(row, [&](Index middle, double factor) {
-      right.for_row(middle, [&](Index column, double value) { add(column, factor * value); });
-    });
-  });
-}
-
 void sort_rows(Csr& matrix) {
   parallel_for(matrix.rows(), [&](std::size_t first, std::size_t last) {
     std::vector<std::pair<Index, double>> entries;

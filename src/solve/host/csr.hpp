@@ -40,9 +40,6 @@ Csr from_view(const SparseMatrixView& view, std::size_t columns);
 
 Csr transpose(const Csr& matrix);
 
-/// The rows of the result are not sorted. Its pattern depends on the factors' patterns alone.
-Csr multiply(const Csr& left, const Csr& right);
-
 void sort_rows(Csr& matrix);
 void multiply(const Csr& matrix, std::span<const double> x, std::span<double> y);
 Array<double> diagonal(const Csr& matrix);

@@ -46,7 +46,7 @@ class HierarchyBuilder {
   Hierarchy finish(bool invert_coarsest) &&;
 
  private:
-  void add_level(MatrixPointer matrix, const Array<double>& diagonal);
+  void add_level(MatrixPointer matrix);
 
   Hierarchy hierarchy_;
   /// For each row of the coarsest level, the size of the terms that its diagonal was summed from.
@@ -57,7 +57,8 @@ class HierarchyBuilder {
 Hierarchy aggregate(const MatrixPointer& matrix, bool real_spectrum,
                     const std::vector<std::vector<double>>& near_null_space);
 
-/// The hierarchy of `matrix` with the interpolation of `earlier`, for one process.
+/// The hierarchy of `matrix` with the interpolation of `earlier`, whose own matrix had the same
+/// pattern. For one process.
 Hierarchy refresh(const Hierarchy& earlier, const MatrixPointer& matrix, bool real_spectrum);
 
 /// Jacobi, with 1 for a zero on the diagonal; or with `identity`, no preconditioner.
