@@ -9,6 +9,7 @@ set(GPUYARD_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Toolchain)
+include(Precompile)
 include(Targets)
 
 if(SKBUILD)
@@ -17,6 +18,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(fmt 8 REQUIRED)
+gpuyard_precompile(source_headers fmt::fmt fmt/format.h)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME gpuyard)
 gpuyard_add_subdirectories(src)

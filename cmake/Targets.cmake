@@ -19,6 +19,7 @@ function(gpuyard_library name)
     "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
     "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>")
   target_link_libraries(gpuyard_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  gpuyard_use_precompiled(gpuyard_${name} source_headers)
   set_property(GLOBAL APPEND PROPERTY GPUYARD_PARTS ${name})
 endfunction()
 

@@ -35,8 +35,11 @@ endif()
 find_program(GPUYARD_CCACHE ccache)
 if(GPUYARD_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # With paths relative to the checkout, every clone shares one cache.
+  # The sloppiness lets it cache what uses a precompiled header.
   set(CMAKE_CXX_COMPILER_LAUNCHER
-      env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 "${GPUYARD_CCACHE}")
+      env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+      "${GPUYARD_CCACHE}")
 endif()
 
 # Where scripts/install puts what the distribution does not package.

@@ -13,6 +13,7 @@ gpuyard_registry(gpuyard FOLDER commands HEADER command.hpp NAMESPACE gpuyard::c
 gpuyard_all_libraries(libraries)
 list(REMOVE_ITEM libraries gpuyard::kube_operator)
 target_link_libraries(gpuyard PRIVATE gpuyard_cli ${libraries})
+gpuyard_use_precompiled(gpuyard source_headers)
 add_dependencies(gpuyard gpuyard-helper)
 
 get_property(parts GLOBAL PROPERTY GPUYARD_PARTS)

@@ -22,6 +22,7 @@ set_source_files_properties("${generated}/kubelet.pb.cc" PROPERTIES COMPILE_OPTI
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(gpuyard_kube STATIC EXCLUDE_FROM_ALL ${sources} "${generated}/kubelet.pb.cc")
 add_library(gpuyard::kube ALIAS gpuyard_kube)
+gpuyard_use_precompiled(gpuyard_kube source_headers)
 target_include_directories(gpuyard_kube SYSTEM PUBLIC "${generated}")
 target_link_libraries(gpuyard_kube
   PUBLIC gpuyard::clocks gpuyard::doctor gpuyard::slurm $<TARGET_NAME_IF_EXISTS:gpuyard::kube_api>

@@ -152,7 +152,7 @@ class ConfigReader {
                    fmt::format("column {} holds a no-break space", place.column),
                    "Slurm takes it for part of a word.", "Type a plain space there."));
     for (auto at = first; at != none; at = line.text.find(no_break, at))
-      line.text.replace(at, 2, "  ");
+      line.text[at] = line.text[at + 1] = ' ';
   }
 
   void parse(const std::string& path, JoinedLine line) {

@@ -46,7 +46,7 @@ class SlurmFiles {
       if (const auto parts = words(line); parts.size() > 1 && to_lower(parts[0]) == "include") {
         std::string& name = includes.emplace_back(parts[1]);
         if (const auto cluster = name.find("%c"); cluster != std::string::npos)
-          name.replace(cluster, 2, "*");
+          name = name.substr(0, cluster) + '*' + name.substr(cluster + 2);
       }
       kept.append(wanted ? line : "").append("\n");
     }
