@@ -1,4 +1,4 @@
-# Has KMM build and load AMD's driver. Change the version to upgrade two nodes at a time.
+# Has KMM build and load AMD's driver. Change the version to upgrade up to two nodes at a time.
 apiVersion: amd.com/v1alpha1
 kind: DeviceConfig
 metadata: {name: gpus, namespace: kube-amd-gpu}

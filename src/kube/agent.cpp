@@ -19,6 +19,7 @@
 #include "kube/kubelet/device_plugins.hpp"
 #include "kube/kubelet/dra_driver.hpp"
 #include "kube/metrics.hpp"
+#include "kube_api/agent_flags.hpp"
 #include "node/cdi.hpp"
 
 namespace gpuyard::kube {
@@ -40,7 +41,7 @@ void check_options(const AgentOptions& options) {
   if (options.require_clean && options.replicas > 1) {
     throw InputError("--require-clean cannot go with --replicas: a shared GPU is never clean");
   }
-  require_gpu_names(options.exclude);
+  kube_api::require_gpu_names(options.exclude);
   (void)clocks::prometheus_text({}, options.metrics_prefix);
   for (const auto& kind : options.label_kinds) {
     if (std::ranges::count(label_kinds(), kind) > 0) continue;

@@ -47,23 +47,4 @@ std::string id_of(const Survey& survey, const Gpu& gpu, std::size_t index) {
   return to_string(gpu.pci) + (stands_for_card ? "" : fmt::format("-{}", index));
 }
 
-std::vector<std::string> split_names(const std::vector<std::string>& lists) {
-  std::string text = join(lists, " ");
-  std::ranges::replace(text, ',', ' ');
-  const auto names = words(text);
-  return {names.begin(), names.end()};
-}
-
-void require_gpu_names(const std::vector<std::string>& names) {
-  for (const auto& name : split_names(names)) {
-    const std::string lower = to_lower(name);
-    if (PciAddress::parse(name) || parse_integer<unsigned>(name) || lower.starts_with("gpu-") ||
-        lower.starts_with("mig-") || lower.starts_with("amdgpu_xcp")) {
-      continue;
-    }
-    throw InputError(fmt::format(
-        "'{}' can name no GPU; give a PCI address, a UUID or an index from gpuyard list", name));
-  }
-}
-
 }  // namespace gpuyard::kube

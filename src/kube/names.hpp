@@ -18,10 +18,4 @@ std::string resource_of(const Gpu& gpu, const Unit& unit, const AgentOptions& op
 /// still knows which devices its running pods have after a change to this one.
 std::string id_of(const Survey& survey, const Gpu& gpu, std::size_t index);
 
-/// The names of GPUs in lists that commas or white space part.
-std::vector<std::string> split_names(const std::vector<std::string>& lists);
-
-/// Throws InputError for a word that can name no GPU.
-void require_gpu_names(const std::vector<std::string>& names);
-
 }  // namespace gpuyard::kube

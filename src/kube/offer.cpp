@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "kube_api/agent_flags.hpp"
 
 namespace gpuyard::kube {
 namespace {
@@ -158,7 +159,7 @@ Offer make_offer(HostState host, const AgentOptions& options, const NodeFacts& n
   add_devices(offer, options);
   auto excluded = options.exclude;
   excluded.push_back(node.exclude);
-  exclude(offer, split_names(excluded));
+  exclude(offer, kube_api::split_names(excluded));
   withhold_odd_shares(offer);
 
   const bool amd_cdi = options.cdi && !runtime_lacks_cdi(node.runtime);

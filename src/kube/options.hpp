@@ -14,8 +14,6 @@ namespace gpuyard::kube {
 enum class Allocator { plugin, dra, none };
 
 struct AgentOptions {
-  static constexpr int max_replicas = 128;
-
   std::string node_name;
   std::string kubeconfig;
   Allocator allocator = Allocator::plugin;
@@ -27,7 +25,7 @@ struct AgentOptions {
   bool cdi = false;
   bool require_clean = false;
   std::uint64_t idle_memory_mib = 1024;
-  Seconds pulse{2};
+  Seconds pulse{1};
 
   bool labels = true;
   std::vector<std::string> label_kinds;  ///< all if empty

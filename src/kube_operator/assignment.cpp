@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "kube_operator/agent_arguments.hpp"
 
 namespace gpuyard::kube_operator {
 namespace {
@@ -19,6 +20,9 @@ std::optional<Problem> own_fault(const DeviceConfig& config, const Settings& set
                                join(listed, ", "), config.space)};
   }
   if (!config.invalid.empty()) return Problem{"ValidationError", config.invalid};
+  if (const auto conflict = argument_conflict(config, settings); !conflict.empty()) {
+    return Problem{"ValidationError", conflict};
+  }
   return std::nullopt;
 }
 

@@ -70,6 +70,7 @@ Node read_node(const Json& node) {
               .taints = at(node, "spec.taints").items(),
               .ready = condition_holds(node, "Ready"),
               .cordoned = at(node, "spec.unschedulable") == Json(true),
+              .gpu_problem = condition_holds(node, names::agent_condition),
               .os_image = text_at(node, "status.nodeInfo.osImage"),
               .kernel = text_at(node, "status.nodeInfo.kernelVersion"),
               .architecture = text_at(node, "status.nodeInfo.architecture"),

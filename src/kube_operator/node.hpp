@@ -16,6 +16,7 @@ struct Node {
 
   bool ready = false;
   bool cordoned = false;
+  bool gpu_problem = false;  ///< as its agent says
   std::string os_image;
   std::string kernel;
   std::string architecture;

@@ -18,6 +18,16 @@ bool lives_on(const Assignment& assignment) {
   return !assignment.config.deleting() && (assignment.active() || has_finalizer(assignment.config));
 }
 
+Json tolerations_for_discovery(const std::vector<Assignment>& all) {
+  Json tolerations;
+  for (const Assignment& one : all) {
+    if (lives_on(one) && needs_discovery(one.config)) {
+      tolerations = joined(tolerations, one.config.agent.tolerations);
+    }
+  }
+  return tolerations;
+}
+
 }  // namespace
 
 Reconciler::Outcome Reconciler::pass() {
@@ -41,7 +51,11 @@ Reconciler::Outcome Reconciler::pass() {
       if (!one->active() && !(config.deleting() && has_finalizer(config))) return;
       if (!blacklist_wanted) cluster_.blacklist.withdraw();
       if (config.deleting()) return finalize(*one, discoverer == all.end(), release);
-      serve(*one, one == discoverer, findings);
+      std::vector<Child> shared;
+      if (one == discoverer) {
+        shared.push_back(discovery_daemon_set(config, settings_, tolerations_for_discovery(all)));
+      }
+      serve(*one, shared, findings);
     });
     if (config.deleting() && findings.problems.empty()) continue;
     if (const auto children = cluster_.children.find(config.space);
@@ -70,7 +84,8 @@ void Reconciler::attempt(std::vector<Problem>& problems, const std::function<voi
   }
 }
 
-void Reconciler::serve(const Assignment& assignment, bool discovers, Findings& findings) {
+void Reconciler::serve(const Assignment& assignment, const std::vector<Child>& shared,
+                       Findings& findings) {
   const DeviceConfig& config = assignment.config;
   Children& children = cluster_.children.at(config.space);
   if (!children.synced()) {
@@ -91,7 +106,7 @@ void Reconciler::serve(const Assignment& assignment, bool discovers, Findings& f
     wanted = findings.driver.children;
   }
   wanted.push_back(agent_daemon_set(config, settings_));
-  if (discovers) wanted.push_back(discovery_daemon_set(config, settings_));
+  wanted.insert(wanted.end(), shared.begin(), shared.end());
   if (config.metrics) wanted.push_back(metrics_service(config));
   if (config.metrics && config.metrics->monitor_endpoint &&
       children.serves(names::service_monitor)) {

@@ -23,7 +23,8 @@ class Reconciler {
   [[nodiscard]] int node_count() const { return static_cast<int>(nodes_.size()); }
 
  private:
-  void serve(const Assignment& assignment, bool discovers, Findings& findings);
+  /// `shared` is what it runs on behalf of all DeviceConfigs.
+  void serve(const Assignment& assignment, const std::vector<Child>& shared, Findings& findings);
   void check_prerequisites(const DeviceConfig& config, Findings& findings) const;
   void tend_nodes(const Assignment& assignment, Findings& findings);
   void tend(Node& node, const Node& wanted);

@@ -65,6 +65,7 @@ class StatusWriter {
                         entry.set("message", node.conditions.at(names::unsupported_condition)));
     }
     ++agents_wanted_;
+    if (node.gpu_problem) troubled_.push_back(node.name);
     if (!config_.driver.out_of_tree || node.label(names::driver_os) == names::in_tree) return;
     ++drivers_wanted_;
     if (node.has(config_.ready_label())) ++drivers_loaded_;
@@ -169,9 +170,19 @@ class StatusWriter {
         (config_.agent.update_on_delete ||
          number_at(agents, "status.updatedNumberScheduled") >= wanted);
     if (current && agents_available() >= wanted) return std::nullopt;
-    return Problem{"WaitingForAgents",
-                   fmt::format("the agent is ready on {} of {} nodes{}", agents_available(), wanted,
-                               agents_available() >= wanted ? ", and is being updated" : "")};
+    std::string message =
+        fmt::format("the agent is ready on {} of {} nodes", agents_available(), wanted);
+    const auto placed = number_at(agents, "status.desiredNumberScheduled");
+    if (agents_available() >= wanted) {
+      message += ", and is being updated";
+    } else if (number_at(agents, "status.observedGeneration") > 0 && placed < wanted) {
+      message += fmt::format(
+          ", and may run on only {}; if that lasts, add the others' taints to {}the chart's "
+          "agent.tolerations",
+          placed,
+          config_.kind == names::amd_com ? "spec.devicePlugin.devicePluginTolerations or " : "");
+    }
+    return Problem{"WaitingForAgents", message};
   }
 
   void add_conditions() {
@@ -189,6 +200,12 @@ class StatusWriter {
           {"NoDriverBuild",
            fmt::format("there is no driver for {}; each Node's condition {} says why",
                        some_of(unsupported_, 10), names::unsupported_condition)});
+    }
+    if (!troubled_.empty()) {
+      add("GPUProblems", true,
+          {"ReportedByAgent",
+           fmt::format("the agent has found an error on {}; each Node's condition {} has the fix",
+                       some_of(troubled_, 10), names::agent_condition)});
     }
     if (config_.invalid.empty() && !config_.driver.out_of_tree) {
       add("InTreeDriver", true, {"NoModule", "the nodes use the driver that they have"});
@@ -212,6 +229,7 @@ class StatusWriter {
   std::size_t under_way_ = 0;
   std::vector<std::string> unsupported_;
   std::vector<std::string> failed_;
+  std::vector<std::string> troubled_;
   Json::Object modules_;
   Json::Array conditions_;
 };

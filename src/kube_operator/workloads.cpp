@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "kube_operator/agent_arguments.hpp"
+
 namespace gpuyard::kube_operator {
 namespace {
 
@@ -17,6 +19,15 @@ Json toleration(const char* key) {
 
 Json pod_selector(const DeviceConfig& config, const char* component) {
   return object({{names::config_label, config.id()}, {names::component, component}});
+}
+
+/// The items of both, each once.
+Json united(const Json& first, const Json& second) {
+  Json::Array items;
+  for (const Json all = joined(first, second); const Json& item : all.items()) {
+    if (std::ranges::count(items, item) == 0) items.push_back(item);
+  }
+  return items;
 }
 
 /// A node must meet one of the expressions.
@@ -57,7 +68,8 @@ class Pod {
     whole.set("terminationMessagePolicy", "FallbackToLogsOnError");
     Json result = spec;
     result.set("containers", list({without_blanks(whole)})).set("volumes", volumes_);
-    result.set("imagePullSecrets", joined(agent.pull_secrets, config_.agent.pull_secrets));
+    // The server refuses to apply a list that has a name twice.
+    result.set("imagePullSecrets", united(agent.pull_secrets, config_.agent.pull_secrets));
     return without_blanks(result);
   }
 
@@ -110,16 +122,18 @@ void share_kubelet(Pod& pod, const AgentSpec& agent, const std::string& kubelet)
   pod.share("pod-resources", pod_resources);
   // The installer's arguments may ask for CDI too, so its folder is always there.
   pod.share("cdi", "/var/run/cdi");
-  if (agent.allocator == Allocator::plugin) {
-    const std::string plugins = or_below(agent.plugin_folder, "/device-plugins");
-    pod.command.push_back("--plugin-dir=" + plugins);
-    pod.share("device-plugins", plugins);
-  } else if (agent.allocator == Allocator::dra) {
+  if (agent.allocator == Allocator::none) {
+    pod.command.emplace_back("--allocator=none");
+    return;
+  }
+  // Under DRA, NVIDIA's GPUs still need it.
+  const std::string plugins = or_below(agent.plugin_folder, "/device-plugins");
+  pod.command.push_back("--plugin-dir=" + plugins);
+  pod.share("device-plugins", plugins);
+  if (agent.allocator == Allocator::dra) {
     pod.command.emplace_back("--allocator=dra");
     pod.share("plugins", kubelet + "/plugins");
     pod.share("plugins-registry", kubelet + "/plugins_registry");
-  } else {
-    pod.command.emplace_back("--allocator=none");
   }
 }
 
@@ -163,9 +177,8 @@ Child agent_daemon_set(const DeviceConfig& config, const Settings& settings) {
   share_kubelet(pod, agent, settings.agent.kubelet_folder);
   open_ports(pod, config, settings.agent.ipv6 ? "[::]" : "0.0.0.0");
   if (!agent.labels) pod.command.emplace_back("--no-labels");
-  for (const auto* more : {&agent.arguments, &settings.agent.arguments}) {
-    pod.command.insert(pod.command.end(), more->begin(), more->end());
-  }
+  pod.command.insert(pod.command.end(), agent.arguments.begin(), agent.arguments.end());
+  pod.command = with_defaults(pod.command, settings.agent.arguments);
   pod.annotations = agent.annotations;
   pod.container.set("env", joined(pod.container["env"], settings.agent.environment));
   if (!agent.resources.is_null()) pod.container.set("resources", agent.resources);
@@ -196,8 +209,10 @@ bool needs_discovery(const DeviceConfig& config) {
          config.selector.contains(names::virtual_gpu_feature);
 }
 
-Child discovery_daemon_set(const DeviceConfig& config, const Settings& settings) {
+Child discovery_daemon_set(const DeviceConfig& config, const Settings& settings,
+                           const Json& tolerations) {
   Pod pod = agent_pod(config, settings, "discovery");
+  pod.spec.set("tolerations", united(pod.spec["tolerations"], tolerations));
   for (const char* argument : {"--allocator=none", "--no-labels", "--no-condition",
                                "--feature-labels", "--owner=discovery", "--pulse=30"}) {
     pod.command.emplace_back(argument);

@@ -13,8 +13,10 @@ Child agent_daemon_set(const DeviceConfig& config, const Settings& settings);
 /// Whether its selector needs a label that Node Feature Discovery would set.
 bool needs_discovery(const DeviceConfig& config);
 
-/// Sets those labels. It runs on every node that no DeviceConfig holds yet.
-Child discovery_daemon_set(const DeviceConfig& config, const Settings& settings);
+/// Sets those labels. It runs on every node that no DeviceConfig holds yet. One serves them all,
+/// so it has the `tolerations` of all.
+Child discovery_daemon_set(const DeviceConfig& config, const Settings& settings,
+                           const Json& tolerations);
 
 Child metrics_service(const DeviceConfig& config);
 Child service_monitor(const DeviceConfig& config);

@@ -3,6 +3,7 @@
 #include "kube/cluster/own_node.hpp"
 #include "kube/cluster/slices.hpp"
 #include "kube/support/nodes.hpp"
+#include "kube_api/agent_flags.hpp"
 #include "support/cli.hpp"
 #include "support/errors.hpp"
 #include "support/needs.hpp"
@@ -83,7 +84,7 @@ TEST_F(Offers, ExcludedGpusAreNeitherOfferedNorComplainedOf) {
   EXPECT_THAT(problems(offer), ElementsAre());
   EXPECT_THAT(problems(offer_of(node.root(), {.exclude = {"0", "9"}})),
               ElementsAre("exclude-unmatched"));
-  EXPECT_ERROR(require_gpu_names({"0,mi210"}), InputError, "'mi210' can name no GPU");
+  EXPECT_ERROR(kube_api::require_gpu_names({"0,mi210"}), InputError, "'mi210' can name no GPU");
 }
 
 TEST_F(Offers, NvidiaGpusNeedASpecAndARuntimeThatReadsIt) {
@@ -186,6 +187,23 @@ TEST_F(Offers, OneModelGetsPlainLabelsAndSeveralGetCounts) {
   EXPECT_THAT(labels, Not(Contains(Key("amd.com/gpu.compute-memory-partition"))));
   EXPECT_THAT(node_labels(offer, {.label_kinds = {"vram"}}),
               Not(Contains(Key("amd.com/gpu.family"))));
+}
+
+TEST_F(Offers, FirmwareIsCountedByBlockAndVersion) {
+  for (const char* mec : {"0x000000b1\n", "0x000000b1\n", "0x000000b2\n"}) {
+    const std::string folder = node.add(AmdCard{}) + "/fw_version/";
+    node.write(folder + "mec_fw_version", mec);
+    node.write(folder + "sdma_fw_version", "0x00000018\n");
+    node.write(folder + "vce_fw_version", "0x00000000\n");
+  }
+  const Offer offer = offer_of(node.root());
+  Labels labels = node_labels(offer, {.label_kinds = {"firmware"}});
+  labels.erase("gpuyard.io/render-gid");
+  EXPECT_EQ(labels, (Labels{{"beta.amd.com/gpu.firmware.MEC.fw.177", "2"},
+                            {"beta.amd.com/gpu.firmware.MEC.fw.178", "1"},
+                            {"beta.amd.com/gpu.firmware.SDMA0.fw.24", "3"}}));
+  EXPECT_THAT(node_labels(offer, {.label_kinds = {"vram"}}),
+              Not(Contains(Key(HasSubstr("firmware")))));
 }
 
 TEST_F(Offers, FeatureLabelsNeedNoDriver) {

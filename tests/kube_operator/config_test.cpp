@@ -1,5 +1,6 @@
 #include "base/file.hpp"
 #include "fixtures.hpp"
+#include "kube_operator/agent_arguments.hpp"
 #include "kube_operator/assignment.hpp"
 #include "kube_operator/workloads.hpp"
 #include "support/places.hpp"
@@ -32,6 +33,8 @@ TEST(Spec, RefusesAWrongValueByItsPath) {
            {"driver: {upgradePolicy: {maxUnavailableNodes: 120%}}", "maxUnavailableNodes"},
            {"draDriver: {enable: true}, devicePlugin: {enableDevicePlugin: true}", "excludes"},
            {"devicePlugin: {devicePluginArguments: {replicas: many}}", "replicas: expected"},
+           {"devicePlugin: {devicePluginArguments: {replicas: '129'}}", "from 1 to 128"},
+           {"devicePlugin: {devicePluginArguments: {exclude: '0, mi210'}}", "exclude: 'mi210' can"},
            {"devicePlugin: {kubeletSocketPath: relative}", "absolute path"},
            {"metricsExporter: {enable: true, port: 70000}", "between 1 and 65535"},
            {"selector: {a: true}", "spec.selector: expected a string"}}) {
@@ -40,6 +43,15 @@ TEST(Spec, RefusesAWrongValueByItsPath) {
   EXPECT_EQ(config_from("driver: {image: 'host:5000/a'}").invalid, "");
   const std::string long_name = "namespace: ns, name: " + std::string(38, 'a');
   EXPECT_THAT(config_from("", names::amd_com, false, long_name).invalid, HasSubstr("KMM's limit"));
+}
+
+TEST(Spec, TakesTheValuesThatTurnSomethingOffInAmdsOperator) {
+  const auto config = config_from(
+      "driver: {upgradePolicy: {nodeDrainPolicy: {gracePeriodSeconds: -2}}},"
+      "devicePlugin: {devicePluginArguments: {pulse: '0'}}");
+  EXPECT_EQ(config.invalid, "");
+  EXPECT_THAT(config.ignored, ElementsAre("spec.devicePlugin.devicePluginArguments.pulse"));
+  EXPECT_THAT(config.agent.arguments, ElementsAre());
 }
 
 TEST(Spec, TheExamplesUseOnlyWhatIsActedOn) {
@@ -75,14 +87,41 @@ TEST(Spec, ReachesTheAgent) {
       "devicePlugin: {enableNodeLabeller: false, kubeletSocketPath: /k/plugins/,"
       "devicePluginArguments: {resource_naming_strategy: mixed, cdi: 'true', replicas: '4'}},"
       "metricsExporter: {enable: true, port: 5001}");
-  const Settings settings{.agent = parse_agent_settings(R"({"args": ["--require-clean"]})")};
+  const Settings settings{.agent = parse_agent_settings(R"({"args": ["--name-per-model"]})")};
   const Json body = agent_daemon_set(config, settings).body;
   EXPECT_THAT(
       at(body, "spec.template.spec.containers").at(0).get<std::vector<std::string>>("command"),
       ::testing::IsSupersetOf({"--no-labels", "--plugin-dir=/k/plugins", "--cdi",
                                "--resource-naming-strategy=mixed", "--replicas=4",
-                               "--metrics=0.0.0.0:5001", "--require-clean"}));
+                               "--metrics=0.0.0.0:5001", "--name-per-model"}));
   EXPECT_ERROR(parse_agent_settings(R"({"arg": []})"), InputError, "no setting agent.arg");
+}
+
+TEST(Spec, OverridesTheChartsFlags) {
+  EXPECT_THAT(
+      with_defaults({"--pulse=5", "--resource-naming-strategy=mixed", "--exclude=0"},
+                    {"--pulse", "2", "--resource_naming_strategy=single", "--exclude", "1"}),
+      ElementsAre("--pulse=5", "--resource-naming-strategy=mixed", "--exclude=0", "--exclude",
+                  "1"));
+}
+
+TEST(Spec, IsRefusedWhereItsAgentsWouldNotStart) {
+  const auto refused = [](const std::string& own, std::vector<std::string> charts) {
+    std::vector<Node> nodes;
+    const Settings settings{.namespaces = {"ns"}, .agent = {.arguments = std::move(charts)}};
+    const auto config = config_from("devicePlugin: {devicePluginArguments: {" + own + "}}");
+    return assign({config}, nodes, settings).at(0).refusal.has_value();
+  };
+  EXPECT_TRUE(refused("replicas: '10', require-clean: 'true'", {}));
+  EXPECT_TRUE(refused("replicas: '2'", {"--require-clean"}));
+  EXPECT_TRUE(refused("require-clean: 'true'", {"--replicas", "2"}));
+  EXPECT_FALSE(refused("replicas: '1', require-clean: 'true'", {"--replicas", "2"}));
+}
+
+TEST(Spec, DraLeavesNvidiasGpusTheirPlugin) {
+  const Json body = agent_daemon_set(config_from("draDriver: {enable: true}"), {}).body;
+  EXPECT_THAT(at(body, "spec.template.spec.volumes").dump(),
+              HasSubstr("/var/lib/kubelet/device-plugins"));
 }
 
 class Overlap : public ::testing::Test {

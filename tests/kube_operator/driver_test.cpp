@@ -40,6 +40,9 @@ TEST(Driver, EachKernelGetsAMappingAndEachOddNodeAReason) {
   const auto plan =
       plan_driver(config_from("driver: {image: r/d, version: '7.0'}"), pointers(nodes), false, "6");
   EXPECT_EQ(mappings(plan).items().size(), 3U);
+  EXPECT_EQ(
+      at(plan.children.back().body, "spec.moduleLoader.container.modprobe.modulesLoadingOrder"),
+      list({"amdgpu", "amdttm", "amdkcl"}));
   EXPECT_EQ(plan.images, (Labels{{"a", "r/d:ubuntu-22.04-5.15.0-94-generic-7.0"},
                                  {"b", "r/d:ubuntu-22.04-5.15.0-94-generic-7.0"},
                                  {"c", "r/d:debian-13-6.12.48_deb13-amd64-7.0"},

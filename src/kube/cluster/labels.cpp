@@ -35,6 +35,7 @@ class AmdLabels {
       }
     }
     for (const auto& [kind, values] : counted) add_counted(kind, values);
+    if (wants("firmware")) add_firmware(survey, gpus);
 
     const auto any_has = [&](Reading<std::string> Gpu::* mode) {
       const bool found = std::ranges::any_of(gpus, [&](auto* gpu) { return bool(gpu->*mode); });
@@ -57,6 +58,17 @@ class AmdLabels {
   void add_plain(const std::string& kind, std::string_view text) {
     const std::string value = label_value(text);
     if (wants(kind) && !value.empty()) labels_["amd.com/gpu." + kind] = value;
+  }
+
+  void add_firmware(const Survey& survey, const Gpus& gpus) {
+    std::map<std::string, int> counts;
+    for (const Gpu* gpu : gpus) {
+      if (!survey.firmware.contains(gpu->pci)) continue;
+      for (const auto& [block, version] : survey.firmware.at(gpu->pci)) {
+        ++counts[fmt::format("beta.amd.com/gpu.firmware.{}.fw.{}", block, version)];
+      }
+    }
+    for (const auto& [key, count] : counts) labels_[key] = std::to_string(count);
   }
 
   void add_counted(const std::string& kind, const Values& texts) {
@@ -114,6 +126,7 @@ const std::vector<std::string>& label_kinds() {
                             "product-name",
                             "driver-version",
                             "driver-src-version",
+                            "firmware",
                             "compute-memory-partition",
                             "compute-partitioning-supported",
                             "memory-partitioning-supported"};

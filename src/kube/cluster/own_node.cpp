@@ -33,7 +33,15 @@ Json trim_node(const Json& node) {
   return Json::object({{"metadata", Json::object({{"labels", metadata["labels"]},
                                                   {"annotations", metadata["annotations"]}})},
                        {"runtime", runtime},
+                       {"allocatable", node["status"]["allocatable"]},
                        {"condition", our_condition(node)}});
+}
+
+/// The server writes 2000 as "2k".
+int count_of(const Json& quantity) {
+  const std::string text = text_or_empty(quantity);
+  const int number = parse_integer<std::int16_t>(text.substr(0, text.find('k'))).value_or(0);
+  return text.ends_with('k') ? number * 1000 : number;
 }
 
 /// "ecc-errors" gives "EccErrors".
@@ -168,6 +176,14 @@ void OwnNode::set_condition(Json condition) {
   mirror_.remember(client_.patch({kinds::node, "", name_, "status"},
                                  Json::object({{"status", status}}),
                                  kube_api::PatchType::strategic));
+}
+
+void OwnNode::lower_allocatable(const std::string& resource, int count) {
+  if (count_of((*object())["allocatable"][resource]) <= count) return;
+  const Json allocatable = Json::object({{resource, std::to_string(count)}});
+  mirror_.remember(
+      client_.patch({kinds::node, "", name_, "status"},
+                    Json::object({{"status", Json::object({{"allocatable", allocatable}})}})));
 }
 
 void OwnNode::post_event(std::string_view type, const std::string& reason,

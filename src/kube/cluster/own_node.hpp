@@ -31,6 +31,9 @@ class OwnNode {
   /// Null takes the condition away.
   void set_condition(Json condition);
 
+  /// Does nothing unless the Node shows more than `count`: only kubelet raises it.
+  void lower_allocatable(const std::string& resource, int count);
+
   /// Posts an event for each warning or error that is new, and for each that has gone.
   void post_events(const std::vector<Finding>& findings);
 

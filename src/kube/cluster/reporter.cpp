@@ -25,8 +25,24 @@ std::optional<Finding> Reporter::dra_obstacle() const {
                  .fix = "Use Kubernetes 1.34 or later, or --allocator=plugin."};
 }
 
+/// kubelet writes the same count, but up to 10 seconds later, and fails for good each pod that the
+/// scheduler sends meanwhile. Each loss is written once, so that no quarrel with kubelet can last.
+void Reporter::report_losses(const Offer& offer) {
+  std::map<std::string, int> available;
+  for (const Device& device : offer.devices) {
+    if (!device.resource.empty() && device.available()) {
+      available[device.resource] += options_.replicas;
+    }
+  }
+  for (const auto& [resource, before] : available_) {
+    if (available[resource] < before) node_.lower_allocatable(resource, available[resource]);
+  }
+  available_ = std::move(available);
+}
+
 void Reporter::report(const Offer& offer) {
   const auto facts = node(Deadline::after(Seconds(0)));
+  if (facts) losses_.attempt([&] { report_losses(offer); });
   // A pod that is scheduled before kubelet knows the driver fails once, and then waits a minute.
   if (const bool refused = dra_obstacle().has_value();
       slices_ && facts && (offer.dra_registered || refused)) {

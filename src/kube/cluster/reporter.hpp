@@ -19,14 +19,18 @@ class Reporter {
   /// Why DRA cannot work here, as far as is known.
   [[nodiscard]] std::optional<Finding> dra_obstacle() const;
 
-  /// Brings labels, condition, events and slices up to the offer. One that fails is logged, holds
-  /// up no other, and is tried again next time. For one thread at a time.
+  /// Brings allocatable counts, labels, condition, events and slices up to the offer. One that
+  /// fails is logged, holds up no other, and is tried again next time. For one thread at a time.
   void report(const Offer& offer);
 
  private:
+  void report_losses(const Offer& offer);
+
   const AgentOptions& options_;
   OwnNode node_;
   std::optional<Slices> slices_;
+  std::map<std::string, int> available_;  ///< by resource, as last reported
+  Chore losses_{"lower the Node's allocatable count"};
   Chore labels_{"label the Node"};
   Chore condition_{"set the Node's condition"};
   Chore events_{"post events"};

@@ -32,8 +32,24 @@ KfdFacts read_kfd_facts(const Root& root, const Unit& unit) {
           root.number(folder + "gpu_id").optional()};
 }
 
+/// The blocks of AMD's labeller. The driver answers from memory, so this wakes no GPU.
+std::map<std::string, std::uint64_t> read_firmware(const Root& root, const std::string& folder) {
+  std::map<std::string, std::uint64_t> versions;
+  for (const std::string block :
+       {"vce", "uvd", "mc", "me", "pfp", "ce", "rlc", "mec", "smc", "sdma"}) {
+    const auto version = root.number(fmt::format("{}/fw_version/{}_fw_version", folder, block), 16);
+    // 0 stands for a block that the GPU lacks.
+    if (version.value_or(0) != 0) versions[block == "sdma" ? "SDMA0" : to_upper(block)] = *version;
+  }
+  return versions;
+}
+
 void add_amd_facts(const Root& root, const Survey& earlier, Survey& survey) {
+  if (survey.timed_out) survey.firmware = earlier.firmware;
   for (const Gpu& gpu : survey.inventory.gpus) {
+    if (gpu.vendor == Vendor::amd && gpu.sysfs_path && !survey.timed_out) {
+      survey.firmware[gpu.pci] = read_firmware(root, *gpu.sysfs_path);
+    }
     for (const Unit& unit : gpu.units) {
       if (!unit.kfd_node) continue;
       // This thread has no guard against a hang, so it reads only what the doctor just could.

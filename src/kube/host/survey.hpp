@@ -28,6 +28,8 @@ struct Survey {
   std::set<PciAddress> lost;
 
   std::map<unsigned, KfdFacts> kfd;  ///< by KFD node
+  /// By GPU, and then by AMD's name for the block, such as "MEC".
+  std::map<PciAddress, std::map<std::string, std::uint64_t>> firmware;
   std::optional<std::string> amdgpu_source_version;
   std::optional<std::uint32_t> render_group;
   NvidiaCdi nvidia_cdi;

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "base/json_kind.hpp"
 #include "base/text.hpp"
+#include "kube_api/agent_flags.hpp"
 #include "kube_operator/config/device_config.hpp"
 #include "kube_operator/config/spec_reader.hpp"
 
@@ -48,7 +50,8 @@ UpgradePolicy read_upgrade_policy(SpecReader& spec) {
   const std::string pods = base + (drain ? ".nodeDrainPolicy" : ".podDeletionPolicy");
   policy.evict_bare_pods = spec.flag(pods + ".force", false);
   policy.drain_seconds = spec.number(pods + ".timeoutSeconds", 300, 0);
-  policy.grace_seconds = spec.number(pods + ".gracePeriodSeconds", -1, -1);
+  policy.grace_seconds =
+      spec.number(pods + ".gracePeriodSeconds", -1, std::numeric_limits<int>::min());
   policy.evict_daemons = !spec.flag(pods + ".ignoreDaemonSets", true);
   policy.spared_namespaces = spec.get<Strings>(pods + ".ignoreNamespaces");
   return policy;
@@ -98,15 +101,26 @@ void read_plugin_arguments(SpecReader& spec, AgentSpec& agent) {
   if (spec.choice(base + "resource_naming_strategy", {"single", "mixed"}) == "mixed") {
     add("resource-naming-strategy", "mixed");
   }
-  if (const auto excluded = spec.text(base + "exclude"); !excluded.empty())
+  if (const auto excluded = spec.text(base + "exclude"); !excluded.empty()) {
+    try {
+      kube_api::require_gpu_names({excluded});
+    } catch (const InputError& error) {
+      spec.refuse(base + "exclude", error.what());
+    }
     add("exclude", excluded);
-  for (const std::string flag : {"pulse", "replicas"}) {
-    const std::string value = spec.text(base + flag);
-    if (value.empty()) continue;
-    const int number = parse_integer<int>(value).value_or(0);
-    if (number < 1 || number > 1000) spec.refuse(base + flag, "expected a number from 1 to 1000");
-    add(flag, value);
   }
+  const auto add_number = [&](const std::string& flag, int most) {
+    const std::string value = spec.text(base + flag);
+    if (value.empty()) return;
+    const int number = parse_integer<int>(value).value_or(0);
+    if (number < 1 || number > most) {
+      spec.refuse(base + flag, fmt::format("expected a number from 1 to {}", most));
+    }
+    add(flag, std::to_string(number));
+  };
+  add_number("replicas", kube_api::max_replicas);
+  // AMD's 0 turns the checks of health off. Left unread, it is reported as ignored.
+  if (spec.peek(base + "pulse") != Json("0")) add_number("pulse", 3600);
   for (const std::string flag : {"cdi", "name-per-model", "require-clean"}) {
     if (spec.choice(base + flag, {"false", "true"}) == "true")
       agent.arguments.push_back("--" + flag);

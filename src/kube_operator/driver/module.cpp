@@ -158,7 +158,10 @@ class Planner {
   [[nodiscard]] Child module() const {
     const Json arguments = without_blanks(
         object({{"load", driver_.load_arguments}, {"unload", driver_.unload_arguments}}));
+    // KMM unloads these with amdgpu. One that stayed would serve the next version too.
+    const Json order = openshift_ ? Json() : list({"amdgpu", "amdttm", "amdkcl"});
     const Json modprobe = without_blanks(object({{"moduleName", "amdgpu"},
+                                                 {"modulesLoadingOrder", order},
                                                  {"firmwarePath", "firmwareDir/updates"},
                                                  {"args", arguments},
                                                  {"parameters", driver_.parameters}}));

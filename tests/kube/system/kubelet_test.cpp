@@ -144,6 +144,34 @@ TEST_F(RealKubernetes, DraGivesAClaimItsOwnPartitions) {
   EXPECT_SOON(kube, published, "2");
 }
 
+TEST_F(RealKubernetes, ALostGpuLeavesTheCountWithoutWaitingForKubelet) {
+  const auto folders = testing::add_two_hives(node);
+  Cluster& kube = start_cluster(Cluster::Parts::api);
+  kube(
+      R"(kubectl create -f - <<<'{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node1"},
+    "status": {"allocatable": {"amd.com/gpu": "1000"}}}')");
+  kube(agent("--pulse 0.1 --replicas 125 --kubelet-dir /run/none") + " &>/run/kube/agent.log &");
+  ASSERT_SOON(kube, condition, "False NoProblem");
+  EXPECT_EQ(kube(allocatable), "1k");
+  node.write(folders[1] + "/ras/umc_err_count", "ue: 1\nce: 0");
+  EXPECT_SOON(kube, allocatable, "875");
+
+  // kubelet has the last word, whether its count is higher or lower. The condition is written after
+  // the count, so it shows that the agent has had its chance.
+  const auto kubelet_counts = [&](const std::string& count) {
+    kube("kubectl patch node node1 --subresource status -p 'status: {allocatable: {amd.com/gpu: " +
+         count + "}}'");
+  };
+  kubelet_counts("1k");
+  node.write(folders[1] + "/ras/umc_err_count", "ue: 2\nce: 0");
+  EXPECT_SOON(kube, of_node("{..message}") + " | grep -o 'errors: 2'", "errors: 2");
+  EXPECT_EQ(kube(allocatable), "1k");
+  kubelet_counts("0");
+  node.write(folders[2] + "/ras/umc_err_count", "ue: 3\nce: 0");
+  EXPECT_SOON(kube, of_node("{..message}") + " | grep -o 'errors: 3'", "errors: 3");
+  EXPECT_EQ(kube(allocatable), "0");
+}
+
 TEST_F(RealKubernetes, TheNodeIsKeptCurrentAndOthersLabelsAreLeftAlone) {
   const auto folders = testing::add_two_hives(node);
   for (const auto& folder : folders) {

@@ -141,5 +141,36 @@ TEST(Operator, ServesAMixedFleet) {
   EXPECT_EQ(bed("node_keys a; node_keys odd"), keys);
 }
 
+TEST(Operator, MergesTheChartWithEachDeviceConfigAndSaysWhatHoldsANodeUp) {
+  NEEDS_KUBERNETES();
+  Bed bed(Cluster::Parts::api);
+  bed(R"(make_node a Debian 6 'pool: a'
+    install_chart --set operator.replicas=0
+    start_operator operator --agent '{"imagePullSecrets": [{"name": "pull"}], "args": ["--pulse=3"]}'
+    for pool in a b; do kubectl create -f - <<END
+{apiVersion: amd.com/v1alpha1, kind: DeviceConfig, metadata: {name: $pool, namespace: kube-amd-gpu}, spec: {
+ selector: {pool: $pool, feature.node.kubernetes.io/amd-gpu: "true"},
+ driver: {enable: false, upgradePolicy: {podDeletionPolicy: {gracePeriodSeconds: -2}}},
+ commonConfig: {imageRegistrySecrets: [{name: pull}]},
+ devicePlugin: {devicePluginArguments: {pulse: "5"},
+  devicePluginTolerations: [{key: pool-$pool, operator: Exists}]}}}
+END
+    done)");
+  const std::string config = "-n kube-amd-gpu deviceconfigs.amd.com/a";
+  ASSERT_SOON(bed, "condition Ready reason " + config, "WaitingForAgents");
+  EXPECT_EQ(bed("field '..imagePullSecrets[*].name' -n kube-amd-gpu ds/a-agent"), "pull");
+  EXPECT_EQ(bed("field '..command[*]' -n kube-amd-gpu ds/a-agent | grep -o 'pulse=.'"), "pulse=5");
+  EXPECT_SOON(
+      bed, "field '..tolerations[*].key' -n kube-amd-gpu ds/a-discovery | grep -o pool-. | xargs",
+      "pool-a pool-b");
+
+  bed(R"(kubectl patch -n kube-amd-gpu ds/a-agent --subresource status -p 'status: {observedGeneration: 1}'
+    kubectl patch node a --subresource status -p 'status: {conditions: [{type: GPUProblem, status: "True"}]}')");
+  EXPECT_SOON(bed, "condition GPUProblems message " + config,
+              "the agent has found an error on a; each Node's condition GPUProblem has the fix");
+  EXPECT_SOON(bed, "condition Ready message " + config + " | grep -o 'on only 0.* taints'",
+              "on only 0; if that lasts, add the others' taints");
+}
+
 }  // namespace
 }  // namespace gpuyard::testing

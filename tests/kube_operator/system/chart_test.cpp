@@ -45,11 +45,18 @@ void expect_the_agent_confined(Bed& bed) {
   EXPECT_THAT(refusal("annotate node node1 a=b"), HasSubstr("own annotations"));
   EXPECT_THAT(refusal("cordon node1"), HasSubstr("spec"));
   // kubectl would first read the subresource, which an agent may not.
-  EXPECT_THAT(
-      bed(R"(curl -sS --cacert /run/kube/ca.crt --oauth2-bearer $(cat /run/kube/agent.token) \
-    -X PATCH -H 'Content-Type: application/merge-patch+json' \
-    -d '{"status": {"capacity": {"a/b": "1"}}}' https://127.0.0.1/api/v1/nodes/node1/status)"),
-      HasSubstr("only the condition"));
+  const auto patch_status = [&](const std::string& status) {
+    return bed(R"(curl -sS --cacert /run/kube/ca.crt --oauth2-bearer $(cat /run/kube/agent.token) \
+      -X PATCH -H 'Content-Type: application/merge-patch+json' \
+      'https://127.0.0.1/api/v1/nodes/node1/status?dryRun=All' -d '{"status": )" +
+               status + "}'");
+  };
+  EXPECT_THAT(patch_status(R"({"allocatable": {"amd.com/gpu": "0"}})"),
+              HasSubstr(R"("amd.com/gpu": "0")"));
+  for (const char* status : {R"({"capacity": {"a/b": "1"}})", R"({"allocatable": {"cpu": "99"}})",
+                             R"({"allocatable": {"amd.com/new": "1"}})"}) {
+    EXPECT_THAT(patch_status(status), HasSubstr("only the condition")) << status;
+  }
   EXPECT_THAT(refusal("get secrets"), HasSubstr("forbidden"));
   bed("kubectl delete node other");
 }

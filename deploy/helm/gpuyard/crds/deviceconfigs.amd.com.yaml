@@ -115,8 +115,7 @@ spec:
                               minimum: 0
                             gracePeriodSeconds:
                               type: integer
-                              description: "Default -1: the pod's own."
-                              minimum: -1
+                              description: "Default -1. Any negative number stands for the pod's own."
                             ignoreDaemonSets: {type: boolean, description: "Default true."}
                             ignoreNamespaces: {type: array, items: {type: string}}
                         podDeletionPolicy:
@@ -131,8 +130,7 @@ spec:
                               minimum: 0
                             gracePeriodSeconds:
                               type: integer
-                              description: "Default -1: the pod's own."
-                              minimum: -1
+                              description: "Default -1. Any negative number stands for the pod's own."
                 devicePlugin:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true

@@ -34,6 +34,8 @@ spec:
     - name: conditions
       expression: >-
         variables.versions.map(o, o.?status.?conditions.orValue([]).filter(c, c.type != 'GPUProblem'))
+    - name: allocatable
+      expression: variables.versions.map(o, o.?status.?allocatable.orValue({}))
   validations:
     - message: an agent may write only what concerns its own Node
       reason: Forbidden
@@ -63,12 +65,14 @@ spec:
         !variables.node || object.?spec == oldObject.?spec &&
           object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
           object.metadata.?finalizers == oldObject.metadata.?finalizers
-    - message: of its Node's status, an agent may change only the condition GPUProblem
+    - message: of its Node's status, an agent may change only the condition GPUProblem and the allocatable GPUs
       reason: Forbidden
       expression: >-
         !variables.node || variables.conditions[0] == variables.conditions[1] &&
-          variables.versions.all(o, o.status.all(key, key == 'conditions' ||
-            variables.versions.all(other, key in other.status && other.status[key] == o.status[key])))
+          variables.versions.all(o, o.status.all(key, key in ['conditions', 'allocatable'] ||
+            variables.versions.all(other, key in other.status && other.status[key] == o.status[key]))) &&
+          variables.allocatable.all(one, one.all(key, variables.allocatable.all(other, key in other &&
+            (other[key] == one[key] || key.matches('^(amd|nvidia)[.]com/')))))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
