@@ -28,8 +28,9 @@ void worsen(CheckResult& result, Verdict verdict, const std::string& cause) {
 void BurnLog::add(const Sample& sample) {
   judge_.add(sample);
   if (sample.absence) return;
-  // Some firmware leaves a flag set for good. One that is set at rest says nothing.
+  // Some firmware leaves a flag set for good. One that has never been seen clear says nothing.
   if (!previous_) stuck_flags_ = sample.throttling.value_or(0);
+  if (sample.throttling) stuck_flags_ &= *sample.throttling;
   const Throttle::Set flags = sample.throttling.value_or(0) & ~stuck_flags_;
   bool hot = false;
   for (const auto cause : faulty_causes) {
@@ -57,6 +58,8 @@ void BurnLog::judge(CheckResult& result) const {
         "%");
   state("corrected memory errors", seen.new_ecc_corrected, "");
   state("PCIe replays", seen.new_pcie_replays, "");
+  if (std::ranges::any_of(faulty_causes, [&](auto cause) { return stuck_flags_[cause]; }))
+    facts.emplace_back("a throttle flag was set throughout, also at rest, and was not counted");
   result.detail += "; " + join(facts, ", ");
 
   if (seen.new_ecc_uncorrected > 0) {

@@ -132,7 +132,8 @@ TEST_F(BurnIn, SoDoesOneThatIsKilled) {
 }
 
 TEST(BurnLog, HeatAndMemoryErrorsFailAndThePowerLimitDoesNot) {
-  const auto verdict_with = [](const std::function<void(int, Sample&)>& change) {
+  std::string detail;
+  const auto verdict_with = [&](const std::function<void(int, Sample&)>& change) {
     proving::BurnLog log({});
     for (int turn = 0; turn < 100; ++turn) {
       Sample sample{.seconds = 0.2 * turn,
@@ -146,6 +147,7 @@ TEST(BurnLog, HeatAndMemoryErrorsFailAndThePowerLimitDoesNot) {
     }
     CheckResult result{.verdict = Verdict::pass};
     log.judge(result);
+    detail = result.detail;
     return result.verdict;
   };
   const auto flag_from = [](int first, Throttle::Cause cause) {
@@ -155,6 +157,11 @@ TEST(BurnLog, HeatAndMemoryErrorsFailAndThePowerLimitDoesNot) {
   EXPECT_EQ(verdict_with(flag_from(80, Throttle::thermal)), Verdict::fail);
   EXPECT_EQ(verdict_with(flag_from(98, Throttle::thermal)), Verdict::pass);
   EXPECT_EQ(verdict_with(flag_from(0, Throttle::thermal)), Verdict::pass) << "set at rest";
+  EXPECT_THAT(detail, HasSubstr("a throttle flag was set throughout"));
+  EXPECT_EQ(
+      verdict_with([](int turn, Sample& s) { s.throttling->set(Throttle::thermal, turn != 1); }),
+      Verdict::fail)
+      << "still hot from the earlier checks, and not stuck";
   EXPECT_EQ(
       verdict_with([](int turn, Sample& s) { s.throttled_seconds[Throttle::hardware] = turn; }),
       Verdict::fail);
