@@ -31,8 +31,13 @@ std::string full_name(const CLI::App* app) {
 
 /// The arguments in reverse, as CLI11 takes them. It would split "[a,b]" as a list of its own, so
 /// after "--" such an argument gets a NUL at its end, which no real one can have.
+/// "help prove" becomes "prove --help".
 std::vector<std::string> shielded_arguments(int argc, const char* const* argv) {
   std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
+  if (!arguments.empty() && arguments[0] == "help") {
+    arguments.erase(arguments.begin());
+    arguments.insert(std::ranges::find(arguments, "--"), "--help");
+  }
   for (auto word = std::ranges::find(arguments, "--"); word != arguments.end(); ++word) {
     if (word->starts_with('[') && word->ends_with(']')) word->push_back('\0');
   }
@@ -44,35 +49,76 @@ std::string unshield(std::string word) {
   return word;
 }
 
-/// The lists of what excludes what bury the help, and the error names them when it matters.
+/// A name with an underscore is another tool's spelling, which is taken but not shown.
+Outline::Parameter parameter_of(const CLI::Option* option) {
+  Outline::Parameter parameter{.takes_value = option->get_items_expected_max() > 0,
+                               .help = option->get_description()};
+  for (const auto& name : option->get_snames()) parameter.names.push_back('-' + name);
+  for (const auto& name : option->get_lnames()) {
+    if (!contains(name, "_")) parameter.names.push_back("--" + name);
+  }
+  if (parameter.names.empty()) {
+    parameter.names = {option->get_name()};
+  } else if (parameter.takes_value) {
+    parameter.value = option->get_type_name();
+    const std::string fallback = option->get_default_str();
+    if (!fallback.empty()) parameter.help += " (default: " + fallback + ')';
+    if (option->get_required()) parameter.help += " (required)";
+  }
+  return parameter;
+}
+
+/// Words options as the man page does. The lists of what excludes what would bury the help, and
+/// the error names them when it matters.
 struct Formatter final : CLI::Formatter {
+  std::string make_option_name(const CLI::Option* option, bool /*positional*/) const override {
+    return join(parameter_of(option).names, ", ");
+  }
   std::string make_option_opts(const CLI::Option* option) const override {
-    const std::string text = CLI::Formatter::make_option_opts(option);
-    return text.substr(0, text.find(" Excludes:"));
+    return ' ' + parameter_of(option).value;
+  }
+  std::string make_option_desc(const CLI::Option* option) const override {
+    return parameter_of(option).help;
   }
 };
+
+std::vector<std::string> subcommands_of(const CLI::App* app) {
+  std::vector<std::string> names;
+  for (const CLI::App* child : app->get_subcommands([](const CLI::App*) { return true; }))
+    names.push_back(child->get_name());
+  return names;
+}
+
+/// CLI11 would only say that an argument "was not expected".
+std::string explain(const CLI::ParseError& error, const CLI::App* chosen) {
+  for (const CLI::App* app = chosen; app != nullptr; app = app->get_parent()) {
+    const auto left = app->remaining();
+    const auto commands = subcommands_of(app);
+    if (left.empty() || commands.empty()) continue;
+    if (left[0].starts_with('-'))
+      return fmt::format("{} must come after the name of a command that takes it", left[0]);
+    return fmt::format("there is no command '{} {}'; there {} {}", full_name(app), left[0],
+                       commands.size() == 1 ? "is" : "are", join(commands, ", "));
+  }
+  if (!chosen->remaining().empty() && chosen->get_option_no_throw("COMMAND") != nullptr)
+    return fmt::format("{}. If it is the command's own, put -- before the command", error.what());
+  return error.what();
+}
 
 void add_outlines(const CLI::App* app, std::vector<Outline>& all) {
   Outline outline{full_name(app), app->get_description(), app->get_footer()};
   for (const CLI::Option* option : app->get_options()) {
     if (option->get_group().empty() || option->check_lname("help") || option->check_lname("json"))
       continue;
-    Outline::Parameter parameter{.takes_value = option->get_items_expected_max() > 0,
-                                 .help = option->get_description()};
-    for (const auto& name : option->get_snames()) parameter.names.push_back('-' + name);
-    for (const auto& name : option->get_lnames()) parameter.names.push_back("--" + name);
-    if (parameter.names.empty()) {
-      parameter.names = {option->get_name()};
-    } else if (parameter.takes_value) {
-      parameter.value = option->get_type_name();
-      parameter.fallback = option->get_default_str();
-    }
-    outline.parameters.push_back(std::move(parameter));
+    outline.parameters.push_back(parameter_of(option));
   }
-  const auto children = app->get_subcommands([](const CLI::App*) { return true; });
-  for (const CLI::App* child : children) outline.subcommands.push_back(child->get_name());
+  const auto children = outline.subcommands = subcommands_of(app);
   all.push_back(std::move(outline));
-  for (const CLI::App* child : children) add_outlines(child, all);
+  for (const auto& name : children) add_outlines(app->get_subcommand(name), all);
+}
+
+std::string footer_of(const std::string& examples) {
+  return examples.empty() ? "" : "Examples:\n" + examples;
 }
 
 template <class T>
@@ -130,10 +176,12 @@ struct Command::Program {
   std::vector<std::shared_ptr<void>> arguments;
 };
 
-Command::Command(const std::string& description, const std::string& version_text)
+Command::Command(const std::string& description, const std::string& version_text,
+                 const std::string& examples)
     : program_(std::make_shared<Program>()), app_(&program_->app) {
   app_->name(version_text.substr(0, version_text.find(' ')));  // "gpuyard 1.2.3"
   app_->description(description);
+  app_->footer(footer_of(examples));
   app_->set_version_flag("--version", version_text, "Show the version and what is built in");
   app_->require_subcommand(0, 1);
   app_->formatter(std::make_shared<Formatter>());
@@ -150,7 +198,7 @@ void Command::keep(std::shared_ptr<void> values) {
 Command Command::add(const std::string& name, const std::string& summary,
                      const std::string& examples) {
   CLI::App* child = app_->add_subcommand(name, summary);
-  child->footer(examples.empty() ? "" : "Examples:\n" + examples);
+  child->footer(footer_of(examples));
   return {program_, child};
 }
 
@@ -208,7 +256,7 @@ int Command::run(int argc, const char* const* argv) {
     return app_->exit(request);
   } catch (const CLI::ParseError& error) {
     const CLI::App* chosen = chosen_command(app_);
-    Output::error(fmt::format("{}\nTry `{} --help`.", error.what(), full_name(chosen)));
+    Output::error(fmt::format("{}\nTry `{} --help`.", explain(error, chosen), full_name(chosen)));
     return program_->work[chosen].error_status.value_or(usage_status);
   }
 

@@ -40,8 +40,7 @@ struct Outline {
     std::vector<std::string> names;  ///< "-o" and "--out", or "FILE"
     bool takes_value = false;
     std::string value;
-    std::string fallback;
-    std::string help;
+    std::string help;  ///< with its default
   };
 
   std::string name;  ///< "gpuyard fleet compare"
@@ -58,7 +57,8 @@ class Command {
   using Action = std::function<int(const Output&)>;
 
   /// The program itself.
-  Command(const std::string& description, const std::string& version_text);
+  Command(const std::string& description, const std::string& version_text,
+          const std::string& examples = "");
 
   /// A subcommand. `examples` ends its help.
   Command add(const std::string& name, const std::string& summary,

@@ -13,6 +13,10 @@ struct HostOptions {
 
   void declare(Command& command) {
     command.root_option(location);
+    declare_deadline(command);
+  }
+
+  void declare_deadline(Command& command) {
     command.option("--deadline", deadline_seconds, "Stop waiting for a hung driver after this long")
         .value_name("SECONDS")
         .between(0.1, 86400);

@@ -7,11 +7,15 @@
 namespace gpuyard::cli {
 
 void GpuOptions::declare(Command& command) {
+  declare_gpus(command);
+  HostOptions::declare(command);
+}
+
+void GpuOptions::declare_gpus(Command& command) {
   command
       .option("--gpus", names,
-              "By index, UUID or PCI address, with commas. Default: all that this job can see")
+              "By index, UUID or PCI address, with commas (default: all that this job sees)")
       .value_name("LIST");
-  HostOptions::declare(command);
 }
 
 std::vector<Gpu> GpuOptions::choose(const Inventory& from, GpuUse use) const {

@@ -10,6 +10,7 @@ struct GpuOptions : HostOptions {
   std::vector<std::string> names;
 
   void declare(Command& command);
+  void declare_gpus(Command& command);
 
   /// Warns of what the inventory could not read.
   [[nodiscard]] std::vector<Gpu> choose(const Inventory& from, GpuUse use) const;

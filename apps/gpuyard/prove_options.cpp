@@ -1,8 +1,5 @@
 #include "prove_options.hpp"
 
-#include <fmt/format.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -49,16 +46,6 @@ ProveOptions CheckOptions::options() const {
     throw InputError("--duration is the burn-in's, which would not run; add --level burn-in");
   }
   return options;
-}
-
-void prepare_folder(const std::filesystem::path& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (!error && ::access(folder.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
-  if (error) {
-    throw InputError(fmt::format("cannot write into '{}': {}; name another folder with --out",
-                                 folder.native(), error.message()));
-  }
 }
 
 }  // namespace gpuyard::cli

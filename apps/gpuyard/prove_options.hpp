@@ -1,7 +1,5 @@
 #pragma once
 
-#include <filesystem>
-
 #include "command.hpp"
 #include "gpuyard/prove.hpp"
 
@@ -21,8 +19,5 @@ class CheckOptions {
   std::optional<double> duration_seconds_;
   std::optional<std::string> peaks_;
 };
-
-/// Makes the folder of --out before the work, so that no result is lost for want of a place.
-void prepare_folder(const std::filesystem::path& folder);
 
 }  // namespace gpuyard::cli

@@ -108,6 +108,11 @@ double Json::read(std::type_identity<double>) const {
 }
 
 std::int64_t Json::read(std::type_identity<std::int64_t>) const {
+  // JSON has one kind of number, and some programs write 1 as 1.0.
+  if (const auto* number = std::get_if<double>(&value_);
+      number != nullptr && std::abs(*number) < 0x1p53 && *number == std::trunc(*number)) {
+    return static_cast<std::int64_t>(*number);
+  }
   return expect<std::int64_t>("a whole number");
 }
 

@@ -71,7 +71,11 @@ class Reader {
       node_.findings.push_back(pool_.keep(text_of(finding, "id")));
     }
     if (!record_["inventory"].is_null()) add_host_traits();
-    for (const Json& gpu : gpus_.items()) add_gpu_traits(gpu);
+    for (const Json& gpu : gpus_.items()) {
+      add_gpu_traits(gpu);
+      const std::string uuid = text_of(gpu, "uuid");
+      if (!uuid.empty()) node_.gpu_ids.push_back(std::hash<std::string>()(uuid));
+    }
     return std::move(node_);
   }
 

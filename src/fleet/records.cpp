@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <map>
 #include <thread>
 
 #include "base/file.hpp"
@@ -16,21 +17,38 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Links to folders are not followed, so there is no cycle.
-void find_files(const fs::path& folder, std::vector<fs::path>& files, Fleet& fleet) {
+struct Found {
+  std::vector<fs::path> files;
+  std::vector<fs::path> linked_folders;  ///< which are not followed, so there is no cycle
+};
+
+void find_files(const fs::path& folder, Found& found, Fleet& fleet) {
   std::error_code error;
   for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
        entry.increment(error)) {
     const fs::path& path = entry->path();
     std::error_code ignored;
     if (entry->is_directory(ignored)) {
-      if (!entry->is_symlink(ignored)) find_files(path, files, fleet);
+      if (entry->is_symlink(ignored)) {
+        found.linked_folders.push_back(path);
+      } else {
+        find_files(path, found, fleet);
+      }
     } else if (to_lower(path.extension().native()) == ".json" &&
                !path.filename().native().starts_with("._")) {  // macOS leaves those in archives
-      files.push_back(path);
+      found.files.push_back(path);
     }
   }
   if (error) fleet.unreadable.push_back({folder, "cannot be listed: " + error.message()});
+}
+
+/// Whether one holds the other.
+bool overlap(const fs::path& first, const fs::path& second) {
+  std::error_code ignored;
+  const fs::path a = canonical(first, ignored);
+  const fs::path b = canonical(second, ignored);
+  const auto [in_a, in_b] = std::ranges::mismatch(a, b);
+  return in_a == a.end() || in_b == b.end();
 }
 
 void read_one(const fs::path& path, const Floors& floors, Fleet& fleet, std::mutex& mutex) try {
@@ -46,7 +64,8 @@ void read_one(const fs::path& path, const Floors& floors, Fleet& fleet, std::mut
   } else if (kind != Json("fleet-plan") && kind != Json("fleet-comparison")) {
     Node node = read_node(document, floors, *fleet.pool);
     node.path = path;
-    if (node.host.empty()) node.host = path;
+    // Nodes that have not been given names yet all answer to one of these.
+    if (node.host.empty() || split(node.host, '.').front() == "localhost") node.host = path;
     const std::scoped_lock lock(mutex);
     fleet.nodes.push_back(std::move(node));
   }
@@ -69,24 +88,56 @@ void read_all(const std::vector<fs::path>& files, const Floors& floors, Fleet& f
   for (auto& reader : readers) reader.get();
 }
 
-/// Of two that started together, the worse stands.
-void keep_latest_of_each_host(Fleet& fleet) {
-  std::ranges::sort(fleet.nodes, [](const Node& a, const Node& b) {
+/// The latest first. Of two that started together, the worse.
+void sort_by_host(std::vector<Node>& nodes) {
+  std::ranges::sort(nodes, [](const Node& a, const Node& b) {
     if (a.host == b.host) {
       return std::tie(a.started, a.verdict, a.path) > std::tie(b.started, b.verdict, b.path);
     }
     return node::natural_less(a.host, b.host) ||
            (!node::natural_less(b.host, a.host) && a.host < b.host);
   });
+}
+
+bool may_be_one_machine(const Node& a, const Node& b) {
+  return a.gpu_ids.empty() || b.gpu_ids.empty() ||
+         std::ranges::find_first_of(a.gpu_ids, b.gpu_ids) != a.gpu_ids.end();
+}
+
+/// Machines that only share a name, as clones of one image do, are told apart by their files.
+void keep_latest_of_each_machine(Fleet& fleet) {
+  sort_by_host(fleet.nodes);
   std::vector<Node> latest;
-  for (Node& node : fleet.nodes) {
-    if (!latest.empty() && latest.back().host == node.host) {
-      fleet.superseded.push_back(node.path);
-    } else {
+  for (auto next = fleet.nodes.begin(); next != fleet.nodes.end();) {
+    const std::string host = next->host;
+    std::vector<Node> machines;
+    for (; next != fleet.nodes.end() && next->host == host; ++next) {
+      if (std::ranges::any_of(machines,
+                              [&](auto& kept) { return may_be_one_machine(kept, *next); })) {
+        fleet.superseded.push_back(next->path);
+      } else {
+        machines.push_back(std::move(*next));
+      }
+    }
+    for (Node& node : machines) {
+      if (machines.size() > 1) node.host = fmt::format("{} ({})", host, node.path.native());
       latest.push_back(std::move(node));
     }
   }
   fleet.nodes = std::move(latest);
+  sort_by_host(fleet.nodes);
+}
+
+void keep_latest_of_each_link(std::vector<LinkResult>& links) {
+  using Ends = std::pair<std::string, std::string>;
+  std::map<Ends, std::string> latest;
+  const auto latest_of = [&](const LinkResult& link) -> std::string& {
+    return latest[Ends(std::minmax(link.from, link.to))];
+  };
+  for (const LinkResult& link : links) latest_of(link) = std::max(latest_of(link), link.started);
+  std::erase_if(links, [&](const LinkResult& link) { return link.started < latest_of(link); });
+  std::ranges::sort(
+      links, {}, [](const LinkResult& link) { return std::tie(link.round, link.from, link.to); });
 }
 
 }  // namespace
@@ -107,6 +158,7 @@ Json link_json(const LinkResult& link) {
                          {"from", link.from},
                          {"to", link.to},
                          {"round", link.round},
+                         {"started", link.started.empty() ? Json() : Json(link.started)},
                          {"verdict", to_string(link.verdict)},
                          {"outward_gb_per_s", link.outward_gb_per_s},
                          {"inward_gb_per_s", link.inward_gb_per_s},
@@ -122,34 +174,38 @@ LinkResult link_from_json(const Json& document) {
           document.get<std::optional<double>>("outward_gb_per_s"),
           document.get<std::optional<double>>("inward_gb_per_s"),
           document.get<std::string>("transport"),
-          document.get<std::string>("detail")};
+          document.get<std::string>("detail"),
+          document.get<std::optional<std::string>>("started").value_or("")};
 }
 
 Fleet read_fleet(const std::vector<fs::path>& places, const Floors& floors) {
   Fleet fleet;
-  std::vector<fs::path> files;
+  Found found;
   std::vector<std::string> names;
   for (const fs::path& place : places) {
     std::error_code error;
     const auto status = fs::status(place, error);
     if (error) throw InputError(fmt::format("cannot read {}: {}", place.native(), error.message()));
     if (is_directory(status)) {
-      find_files(place, files, fleet);
+      find_files(place, found, fleet);
     } else {
-      files.push_back(place);
+      found.files.push_back(place);
     }
     names.push_back(place);
   }
-  read_all(files, floors, fleet);
+  for (const fs::path& link : found.linked_folders) {
+    if (std::ranges::any_of(places, [&](const auto& place) { return overlap(link, place); }))
+      continue;
+    fleet.unreadable.push_back({link, "it is a link to a folder elsewhere; name it as well"});
+  }
+  read_all(found.files, floors, fleet);
   if (fleet.nodes.empty() && fleet.unreadable.empty()) {
     throw InputError(fmt::format("there is no record (*.json) in {}; `gpuyard prove` writes them",
                                  join(names, ", ")));
   }
-  keep_latest_of_each_host(fleet);
+  keep_latest_of_each_machine(fleet);
+  keep_latest_of_each_link(fleet.links);
   std::ranges::sort(fleet.unreadable, {}, &Unreadable::path);
-  std::ranges::sort(fleet.links, {}, [](const LinkResult& link) {
-    return std::tie(link.round, link.from, link.to);
-  });
   return fleet;
 }
 

@@ -63,6 +63,7 @@ struct Node {
   Verdict verdict = Verdict::unknown;
   std::string summary;
   std::size_t untested_gpus = 0;
+  std::vector<std::size_t> gpu_ids;  ///< hashes of their UUIDs
   std::vector<Result> results;
   std::vector<Trait> traits;
   std::vector<std::string_view> findings;  ///< the ids of the doctor's warnings and errors
@@ -78,6 +79,7 @@ struct LinkResult {
   std::optional<double> inward_gb_per_s;
   std::string transport;
   std::string detail;
+  std::string started;
 
   /// Of the slower direction.
   [[nodiscard]] std::optional<double> speed() const {
@@ -113,7 +115,8 @@ struct Floors {
 Node read_node(const Json& record, const Floors& floors, Pool& pool);
 
 /// Reads each file, and each folder's *.json at any depth. Throws InputError if a place does not
-/// exist or there is no file at all; a bad file is only listed.
+/// exist or there is no file at all; a bad file is only listed. Of a host or a link, the latest
+/// stands.
 Fleet read_fleet(const std::vector<std::filesystem::path>& places, const Floors& floors);
 
 }  // namespace gpuyard::fleet

@@ -29,6 +29,13 @@ TEST(Json, ReadsTypedMembers) {
   EXPECT_ERROR(json.get<std::string>("absent"), InputError, "expected a string, found null");
 }
 
+TEST(Json, AWholeNumberMayHaveAPoint) {
+  const Json json = Json::parse("[16.0, 1.5, 1e300]", "test");
+  EXPECT_EQ(json.at(0).as<int>(), 16);
+  EXPECT_ERROR(json.at(1).as<int>(), InputError, "expected a whole number");
+  EXPECT_ERROR(json.at(2).as<int>(), InputError, "expected a whole number");
+}
+
 TEST(Json, BadInputNamesTheCause) {
   EXPECT_ERROR(Json::parse("{\n\"a\": }", "a.json"), InputError, "line 2");
   EXPECT_ERROR(Json::parse(std::string(1000000, '['), "a.json"), InputError, "limit of 64");

@@ -13,6 +13,8 @@ namespace gpuyard::testing {
 namespace {
 
 namespace fs = std::filesystem;
+using ::testing::HasSubstr;
+using ::testing::Not;
 
 std::set<fs::path> pages() {
   std::set<fs::path> all{source_folder() / "README.md"};
@@ -50,20 +52,45 @@ void add_code_blocks(std::string_view text, std::vector<std::string>& commands) 
   }
 }
 
-void add_help_examples(const std::vector<std::string>& command,
-                       std::vector<std::string>& commands) {
-  std::vector<std::string> arguments = command;
+/// Of a command, and of each one below it.
+std::vector<std::string> help_texts(std::vector<std::string> arguments = {}) {
   arguments.emplace_back("--help");
   const std::string help = run_gpuyard(arguments).out;
-  if (const auto at = help.find("Examples:"); at != std::string::npos)
-    add_commands(help.substr(at), commands);
+  std::vector<std::string> all{help};
   const auto list = help.find("Subcommands:\n");
-  if (list == std::string::npos) return;
+  if (list == std::string::npos) return all;
   for (const auto line : lines(std::string_view(help).substr(list))) {
+    if (line.empty()) break;
     if (!line.starts_with("  ") || line.starts_with("   ")) continue;
     arguments.back() = words(line).front();
-    add_help_examples(arguments, commands);
+    std::ranges::move(help_texts(arguments), std::back_inserter(all));
   }
+  return all;
+}
+
+TEST(Help, EachCommandHasExamplesAndNamesItsValues) {
+  const auto all = help_texts();
+  EXPECT_GT(all.size(), 25);
+  for (const std::string& help : all) {
+    if (contains(help, "Subcommands:") || contains(help, "not for use by hand")) continue;
+    EXPECT_THAT(help, HasSubstr("Examples:\n"));
+    EXPECT_THAT(help, HasSubstr("--json"));
+    EXPECT_THAT(help, Not(::testing::ContainsRegex(" (TEXT|U?INT|FLOAT)[ \n]")));
+    if (contains(help, "  --root ") && !contains(help, "Usage: gpuyard clocks recover")) {
+      EXPECT_THAT(help, HasSubstr("  --deadline "));
+    }
+  }
+}
+
+TEST(Help, AWrongCommandIsAnsweredWithTheRightOnes) {
+  const Outcome typo = run_gpuyard({"fleet", "comapre", "results"});
+  EXPECT_EQ(typo.status, 2);
+  EXPECT_THAT(typo.err, HasSubstr("no command 'gpuyard fleet comapre'; there are prove, compare"));
+  EXPECT_THAT(run_gpuyard({"--json", "list"}).err, HasSubstr("--json must come after the name"));
+  EXPECT_THAT(run_gpuyard({"run", "true", "--size"}).err, HasSubstr("put -- before the command"));
+  EXPECT_THAT(run_gpuyard({"report", source_folder() / "tests/fleet/samples/record-1.json"}).err,
+              HasSubstr("go to `gpuyard fleet compare`"));
+  EXPECT_THAT(run_gpuyard({"help", "fleet", "compare"}).out, HasSubstr("outlier (default: 10)"));
 }
 
 TEST(Docs, EveryCommandOfTheManualAndTheHelpRuns) {
@@ -71,7 +98,8 @@ TEST(Docs, EveryCommandOfTheManualAndTheHelpRuns) {
   NEEDS(have_double(Api::hip), "the HIP double");
   std::vector<std::string> commands;
   for (const auto& page : pages()) add_code_blocks(text_of(page), commands);
-  add_help_examples({}, commands);
+  for (const std::string& help : help_texts())
+    add_commands(help.substr(std::min(help.find("Examples:"), help.size())), commands);
   ASSERT_GT(commands.size(), 50);
 
   SyntheticNode node;

@@ -143,7 +143,37 @@ TEST_F(Compare, HalfAFleetThatIsSlowIsNoPass) {
               [](int number, Proof& proof) { scale(proof, "fp32", number % 2 == 0 ? 1 : 0.7); });
   const Outcome outcome = compare({});
   EXPECT_EQ(outcome.status, 3) << outcome;
-  EXPECT_THAT(outcome.out, HasSubstr("fp32 on AMD Instinct MI300X scatters"));
+  EXPECT_THAT(
+      outcome.out,
+      HasSubstr("UNKNOWN: Of 16 nodes, none stands out. fp32 on AMD Instinct MI300X scatters"));
+}
+
+TEST_F(Compare, ManySlowNodesDoNotHideInTheScatterThatTheyCause) {
+  const auto with_slow = [&](int count) {
+    fleet_.fill(
+        32, [&](int number, Proof& proof) { scale(proof, "fp32", number <= count ? 0.85 : 1); });
+    return compare({});
+  };
+  EXPECT_THAT(with_slow(13).out, HasSubstr("13 of 32 nodes failed: gpu[01-13]."));
+  const Outcome most = with_slow(22);
+  EXPECT_EQ(most.status, 3) << most;
+  EXPECT_THAT(most.out, HasSubstr("the fleet may be of two kinds"));
+}
+
+TEST(Outliers, ANoisyFleetIsNotTakenForTwoKinds) {
+  std::mt19937 random(7);
+  std::normal_distribution noise(1.0, 0.06);
+  int refitted = 0;
+  for (int trial = 0; trial < 300; ++trial) {
+    fleet::Fleet all;
+    const auto* series = all.pool->keep({"fp32", "GFLOP/s", "a model", "", true});
+    all.nodes.resize(64, {.verdict = Verdict::pass});
+    for (auto& node : all.nodes)
+      node.results = {{series, "hip:0", "", noise(random), {}, Verdict::pass}};
+    const fleet::Group group = fleet::compare(all, {}).groups.at(0);
+    refitted += group.scattered || group.limit != group.spread.limit(0.1) ? 1 : 0;
+  }
+  EXPECT_LE(refitted, 3);
 }
 
 TEST_F(Compare, ListsDriftAsHostLists) {
@@ -197,6 +227,64 @@ TEST_F(Compare, SinglesOutTheNodeOrTheLinkBehindBadTransfers) {
   EXPECT_THAT(outliers(compare()), ElementsAre("gpu02 link to gpu05 peers"));
   link(6, [](int a, int b) { return a == 4 || b == 4 ? std::nullopt : std::optional(23.0); });
   EXPECT_THAT(outliers(compare()), ElementsAre("gpu04 network peers"));
+}
+
+TEST_F(Compare, TheLatestTransferOfAPairStands) {
+  fleet_.fill(2);
+  const auto save = [&](const char* file, Verdict verdict, const char* started) {
+    const fleet::LinkResult one{"gpu01", "gpu02", 1, verdict, 23.0, 23.0, "ucx", "", started};
+    fleet_.folder.write(file, link_json(one).dump());
+    return compare().status;
+  };
+  EXPECT_EQ(save("b.json", Verdict::fail, "2026-01-31T12:00:00Z"), 1);
+  EXPECT_EQ(save("a.json", Verdict::pass, "2026-02-01T12:00:00Z"), 0);
+  EXPECT_EQ(save("c.json", Verdict::fail, "2026-02-02T12:00:00Z"), 1);
+}
+
+TEST_F(Compare, MachinesThatShareANameAreEachJudged) {
+  for (const std::string name : {"localhost.localdomain", "ubuntu"}) {
+    for (int number = 1; number <= 4; ++number) {
+      Proof proof = fleet_.make(name);
+      scale(proof, "fp32", number == 2 ? 0.8 : 1);
+      for (Gpu& gpu : proof.inventory.gpus) {
+        if (name == "ubuntu") gpu.uuid = fmt::format("{}-{}", *gpu.uuid, number);
+      }
+      fleet_.save(proof, fmt::format("{}.json", number));
+    }
+    const Outcome outcome = compare({});
+    EXPECT_THAT(outcome.out, ::testing::ContainsRegex("1 of 4 nodes failed: .*/2.json")) << name;
+  }
+}
+
+TEST_F(Compare, AFolderThatIsOnlyLinkedIsNotMissedInSilence) {
+  fleet_.fill(3);
+  out_.write("record.json", proof_record(fleet_.make("gpu04")));
+  create_directory_symlink(fleet_.folder / "gpu01", fleet_.folder / "latest");
+  EXPECT_EQ(compare().status, 0);
+  create_directory_symlink(out_.path(), fleet_.folder / "gpu04");
+  const Outcome outcome = compare({});
+  EXPECT_EQ(outcome.status, 3);
+  EXPECT_THAT(outcome.out, HasSubstr("gpu04 was left out: it is a link to a folder"));
+  const Json both = compare({fleet_.folder / "gpu04", "--json"}).json();
+  EXPECT_THAT(both["unreadable"].items(), IsEmpty());
+  EXPECT_EQ(both["nodes"].items().size(), 4);
+}
+
+TEST_F(Compare, ItsOwnOutputAndThePeaksMayLieAmongTheRecords) {
+  fleet_.fill(3);
+  fleet_.folder.write("peaks.json", R"({"schema": 1})");
+  const Outcome outcome = run_program(
+      {"sh", "-c", R"(cd "$1"; "$0" fleet compare . --peaks peaks.json --json >summary.json)",
+       build_folder() / "bin/gpuyard", fleet_.path()});
+  EXPECT_EQ(outcome.status, 0) << outcome << fleet_.folder.read("summary.json");
+}
+
+TEST_F(Compare, AFileThatCannotBeWrittenIsRefusedBeforeTheVerdict) {
+  fleet_.fill(3);
+  const Outcome outcome = compare({"--junit", out_ / "absent/junit.xml"});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_EQ(outcome.out, "");
+  EXPECT_THAT(outcome.err, HasSubstr("cannot write the JUnit file"));
 }
 
 TEST_F(Compare, BadFilesAreNamedAndDoNotStopTheRest) {

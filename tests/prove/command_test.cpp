@@ -174,6 +174,18 @@ TEST_F(ProveDoubles, LocksMonitorsAndDoubtsALockThatDidNotHold) {
   EXPECT_EQ(model[0].settings, NvmlGpu::Settings{});
 }
 
+TEST_F(ProveDoubles, TakesGpusAsRunAndMonitorDo) {
+  NEEDS_NVML_DOUBLE();
+  const NvmlModel model(2);
+  std::vector<DoubleGpu> gpus(2, {.api = Api::cuda, .memory_bytes = 4U << 20U, .speed = 400});
+  gpus[0].pci = model.address(0);
+  gpus[1].pci = model.address(1);
+  const Outcome outcome = prove({"--gpus", "1", "--check", "fp32"}, double_variables(gpus));
+  ASSERT_EQ(record()["checks"].items().size(), 1) << outcome;
+  EXPECT_EQ(record()["checks"].at(0)["pci"], model.address(1));
+  EXPECT_EQ(prove({"--gpus", "2"}, double_variables(gpus)).status, 2);
+}
+
 struct Fault {
   const char* check;
   const char* fault;

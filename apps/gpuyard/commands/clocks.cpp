@@ -12,7 +12,8 @@ namespace gpuyard::cli {
 namespace {
 
 void add_show(Command& parent) {
-  Command command = parent.add("show", "Say which GPUs can be locked, how, and who holds them");
+  Command command = parent.add("show", "Say which GPUs can be locked, how, and who holds them",
+                               "  gpuyard clocks show");
   auto& options = command.arguments<GpuOptions>();
   options.declare(command);
   command.on_run([&options](const Output& output) {
@@ -75,7 +76,8 @@ int print_restored(const clocks::KeeperReport& report, const Output& output,
 }
 
 void add_unlock(Command& parent) {
-  Command command = parent.add("unlock", "Put back what `gpuyard clocks lock` changed");
+  Command command = parent.add("unlock", "Put back what `gpuyard clocks lock` changed",
+                               "  gpuyard clocks unlock\n  gpuyard clocks unlock --gpus 0");
   auto& options = command.arguments<GpuOptions>();
   auto& job = command.arguments<std::optional<std::uint64_t>>();
   command.option("--job", job, "Only what this Slurm job locked, whichever GPUs it saw")
@@ -94,7 +96,8 @@ void add_unlock(Command& parent) {
 }
 
 void add_recover(Command& parent) {
-  Command command = parent.add("recover", "Put back what killed runs left locked");
+  Command command =
+      parent.add("recover", "Put back what killed runs left locked", "  gpuyard clocks recover");
   auto& location = command.arguments<std::optional<std::string>>();
   command.root_option(location);
   command.on_run([&location](const Output& output) {

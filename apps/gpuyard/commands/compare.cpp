@@ -61,12 +61,12 @@ int compare_records(const Arguments& arguments, const Output& output) {
 }  // namespace
 
 void compare(Command& program) {
-  Command command = program.add(
-      "compare", "Say whether B is faster than A, slower, the same, or too noisy to tell",
-      "  gpuyard run --lock base --repeat 10 --record old.json -- ./old\n"
-      "  gpuyard run --lock base --repeat 10 --record new.json -- ./new\n"
-      "  gpuyard compare old.json new.json\n\n"
-      "Exit status: 0 faster or same, 1 slower, 2 refused, 3 ambiguous.");
+  Command command = program.add("compare", "Say which of two recorded runs is faster, if either is",
+                                "  gpuyard run --lock base --repeat 10 --record old.json -- ./old\n"
+                                "  gpuyard run --lock base --repeat 10 --record new.json -- ./new\n"
+                                "  gpuyard compare old.json new.json\n\n"
+                                "Exit status: 0 faster or same, 1 slower, 2 refused, 3 ambiguous.\n"
+                                "The records of `gpuyard prove` go to `gpuyard fleet compare`.");
   auto& arguments = command.arguments<Arguments>();
   command.option("A", arguments.a, "The baseline's record").required();
   command.option("B", arguments.b, "The record to judge").required();

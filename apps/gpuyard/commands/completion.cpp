@@ -25,7 +25,7 @@ std::string script_for(const std::vector<Outline>& all) {
     if (command.subcommands.empty()) words.emplace_back("--json");
     for (const Outline::Parameter& parameter : command.parameters) {
       for (const auto& name : parameter.names) {
-        if (name.starts_with("--") && !contains(name, "_")) words.push_back(name);
+        if (name.starts_with("--")) words.push_back(name);
         if (!name.starts_with('-') || !parameter.takes_value) continue;
         table += fmt::format("    '{} {}') words='{}' ;;\n", command.name, name,
                              choices_in(parameter.value));

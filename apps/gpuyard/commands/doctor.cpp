@@ -57,7 +57,7 @@ void doctor(Command& program) {
   command.option("--user", arguments.options.user, "Judge this user's access to the devices")
       .value_name("NAME");
   command.option("--skip", arguments.skipped, "Leave out findings with these ids")
-      .value_name("ID,...")
+      .value_name("LIST")
       .comma_separated();
   command.flag("--strict", arguments.strict, "Count warnings as errors");
   command.on_run([&arguments](const Output& output) { return run_doctor(arguments, output); });

@@ -4,6 +4,7 @@
 
 #include "base/file.hpp"
 #include "base/signals.hpp"
+#include "destinations.hpp"
 #include "fleet/export/export.hpp"
 #include "fleet/run/campaign.hpp"
 #include "fleet/run/protocol.hpp"
@@ -30,14 +31,20 @@ class Judging {
 
   /// Before any long work, so that a wrong path shows at once.
   void prepare(const std::optional<std::filesystem::path>& peaks_file) {
+    if (html) require_writable(*html, "the report");
+    if (csv) require_writable(*csv, "the table");
+    if (junit_) require_writable(*junit_, "the JUnit file");
+    peaks_file_ = peaks_file.value_or("");
     floors_ = {proving::Peaks::load(peaks_file), peaks_file.has_value()};
-    if (baseline_) earlier_ = read_fleet({*baseline_}, floors_);
+    if (baseline_) earlier_ = read({*baseline_});
   }
 
+  [[nodiscard]] double least_effect() const { return least_effect_percent_ / 100; }
+
   int compare(const std::vector<std::filesystem::path>& places, const Output& output) const {
-    const Fleet all = read_fleet(places, floors_);
-    const Comparison comparison = gpuyard::fleet::compare(
-        all, {least_effect_percent_ / 100, strict_, earlier_ ? &*earlier_ : nullptr});
+    const Fleet all = read(places);
+    const Comparison comparison =
+        gpuyard::fleet::compare(all, {least_effect(), strict_, earlier_ ? &*earlier_ : nullptr});
     output.result(comparison_json(comparison), comparison_text(comparison));
     if (html) write_user_file(*html, comparison_page(comparison));
     if (csv) write_user_file(*csv, comparison_csv(comparison));
@@ -49,6 +56,18 @@ class Judging {
   std::optional<std::string> csv;
 
  private:
+  /// The peaks may lie among the records, and so may the file of `--json > summary.json`.
+  [[nodiscard]] Fleet read(const std::vector<std::filesystem::path>& places) const {
+    Fleet all = read_fleet(places, floors_);
+    std::erase_if(all.unreadable, [&](const Unreadable& file) {
+      std::error_code ignored;
+      return equivalent(file.path, peaks_file_, ignored) ||
+             equivalent(file.path, "/dev/stdout", ignored);
+    });
+    return all;
+  }
+
+  std::filesystem::path peaks_file_;
   std::optional<std::string> baseline_;
   std::optional<std::string> junit_;
   double least_effect_percent_ = 100 * CompareOptions().least_effect;
@@ -69,7 +88,8 @@ void declare_compare(Command& fleet) {
   auto& arguments = command.arguments<Arguments>();
   command.option("DIR", arguments.places, "Folders with records (*.json) at any depth, or records")
       .required();
-  command.option("--html", arguments.judging.html, "Write the report").value_name("FILE");
+  command.option("--html", arguments.judging.html, "Write the report, with its heat map")
+      .value_name("FILE");
   command.option("--csv", arguments.judging.csv, "Write every result as a row").value_name("FILE");
   arguments.judging.declare(command);
   command.option("--peaks", arguments.peaks, "Your own peaks and least fractions")
@@ -120,11 +140,12 @@ int prove_fleet(ProveArguments& arguments, const Output& output) {
   options.folder = arguments.out;
   options.again = node::expand_host_list(arguments.again);
   Judging& judging = arguments.judging;
-  judging.prepare(options.prove.peaks_file);
+  options.least_effect = judging.least_effect();
   judging.html = options.folder / "report.html";
   judging.csv = options.folder / "results.csv";
   const auto engine = make_engine(arguments);
   prepare_folder(options.folder);
+  judging.prepare(options.prove.peaks_file);
   end_on_signals();
 
   run_campaign(*engine, options);
@@ -208,10 +229,11 @@ void fleet(Command& program) {
       program.add("fleet", "Accept many nodes: prove them all, and find the odd ones");
   declare_prove(command);
   declare_compare(command);
-  command.add("serve", "What `fleet prove` runs on each node").on_run([](const Output&) {
-    serve_request();
-    return 0;
-  });
+  command.add("serve", "What `fleet prove` runs on each node; not for use by hand")
+      .on_run([](const Output&) {
+        serve_request();
+        return 0;
+      });
 }
 
 }  // namespace gpuyard::cli::commands

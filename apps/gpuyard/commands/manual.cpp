@@ -39,8 +39,7 @@ std::string describe(const Outline& command) {
   std::string text = ".SS " + roff(command.name) + roff(command.summary);
   for (const Outline::Parameter& parameter : command.parameters) {
     text += ".TP\n.B " + roff(trim(join(parameter.names, ", ") + ' ' + parameter.value)) +
-            roff(parameter.help +
-                 (parameter.fallback.empty() ? "" : " (default: " + parameter.fallback + ')'));
+            roff(parameter.help);
   }
   if (!command.examples.empty()) text += ".PP\n.nf\n" + roff(command.examples) + ".fi\n";
   return text;

@@ -182,10 +182,11 @@ void monitor(Command& program) {
   command.option("--interval", arguments.interval_seconds, "Time between samples")
       .value_name("SECONDS")
       .between(0.001, 3600);
-  const Option format = command
-                            .option("--format", arguments.format,
-                                    "Default: view on a terminal, else table; --json is jsonl")
-                            .one_of({"view", "table", "jsonl", "csv"});
+  const Option format =
+      command
+          .option("--format", arguments.format,
+                  "How to print (default: view on a terminal, else table; jsonl under --json)")
+          .one_of({"view", "table", "jsonl", "csv"});
   const Option count =
       command.option("--count", arguments.count, "Stop after this many samples of each GPU")
           .value_name("N")
@@ -199,7 +200,8 @@ void monitor(Command& program) {
       .value_name("[IP:]PORT")
       .excludes(format)
       .excludes(count);
-  command.option("--prefix", arguments.prefix, "Put this before each metric's name, such as amd_");
+  command.option("--prefix", arguments.prefix, "Put this before each metric's name, such as amd_")
+      .value_name("PREFIX");
   arguments.gpus.declare(command);
   command.on_run([&arguments](const Output& output) { return monitor_gpus(arguments, output); });
 }

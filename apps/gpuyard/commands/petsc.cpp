@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "command.hpp"
+#include "host_options.hpp"
 #include "petsc_tools/recipe.hpp"
 #include "petsc_tools/trial.hpp"
 #include "solve/ledger.hpp"
@@ -11,14 +11,14 @@ namespace {
 struct Arguments {
   std::string backend = "auto";
   std::vector<std::string> targets;
-  std::optional<std::string> root;
+  HostOptions host;
   std::optional<std::string> plugin;
   std::optional<std::string> device;
 };
 
 int configure(const Arguments& arguments, const Output& output) {
-  const Root root = Root::open_or_live(arguments.root);
-  const Inventory inventory = read_inventory(root, Deadline::after(Seconds(60)));
+  const Root root = arguments.host.root();
+  const Inventory inventory = read_inventory(root, arguments.host.deadline());
   const auto recipe =
       petsc_tools::make_recipe(root, inventory, arguments.backend, arguments.targets);
   const auto variable = [](const auto& entry) {
@@ -65,7 +65,7 @@ void petsc(Command& program) {
   command.option("--target", arguments.targets, "Architectures such as gfx942, if not the node's")
       .value_name("LIST")
       .comma_separated();
-  command.root_option(arguments.root);
+  arguments.host.declare(command);
   command.on_run([&arguments](const Output& output) { return configure(arguments, output); });
 
   command = group.add(

@@ -4,6 +4,8 @@
 
 #include "base/file.hpp"
 #include "base/signals.hpp"
+#include "destinations.hpp"
+#include "measure_options.hpp"
 #include "prove/record.hpp"
 #include "prove_options.hpp"
 #include "views/proof.hpp"
@@ -13,7 +15,7 @@ namespace {
 
 struct Arguments {
   CheckOptions checks;
-  std::optional<std::string> root;
+  GpuOptions gpus;
   std::optional<std::string> junit;
   std::string out = "gpuyard-report";
 };
@@ -25,7 +27,11 @@ int run(const Arguments& arguments, const Output& output) {
     replace_file(folder / "report.html", proof_report(proof));
   };
   ProveOptions options = arguments.checks.options();
-  options.root = Root::open_or_live(arguments.root);
+  options.root = arguments.gpus.root();
+  if (!arguments.gpus.names.empty()) {
+    for (const Gpu& gpu : arguments.gpus.choose(options.root, GpuUse::observe))
+      options.devices.push_back(to_string(gpu.pci));
+  }
   options.progress = Output::progress;
   options.interrupted = asked_to_end;
   options.checkpoint = [&](const Proof& proof) {
@@ -61,7 +67,7 @@ void prove(Command& program) {
   Command command =
       program.add("prove", "Test that the GPUs compute correctly, at full speed",
                   "  gpuyard prove --out results/$(hostname)\n"
-                  "  gpuyard prove --device hip:0 --check memory-bandwidth\n"
+                  "  gpuyard prove --gpus 0 --check memory-bandwidth\n"
                   "  gpuyard prove --level burn-in --duration 3600 --junit junit.xml\n"
                   "  gpuyard prove --allow-cpu");
   auto& arguments = command.arguments<Arguments>();
@@ -69,8 +75,9 @@ void prove(Command& program) {
       .value_name("DIR");
   command.option("--junit", arguments.junit, "Also write the results as JUnit XML")
       .value_name("FILE");
+  arguments.gpus.declare_gpus(command);
   arguments.checks.declare(command);
-  command.root_option(arguments.root);
+  command.root_option(arguments.gpus.location);
   command.on_run([&arguments](const Output& output) { return run(arguments, output); });
 }
 

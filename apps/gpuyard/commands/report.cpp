@@ -63,12 +63,12 @@ int draw(const Arguments& arguments, const Output& output) {
 }  // namespace
 
 void report(Command& program) {
-  Command command = program.add("report", "Draw the timeline of a run",
+  Command command = program.add("report", "Draw the timeline of a recorded run",
                                 "  gpuyard run --record run.json -- ./benchmark\n"
                                 "  gpuyard report run.json");
   auto& arguments = command.arguments<Arguments>();
   command.option("RECORD", arguments.record, "What `gpuyard run --record` wrote").required();
-  command.option("-o,--out", arguments.out, "The page. Default: the record's name, with .html")
+  command.option("-o,--out", arguments.out, "The page (default: the record's name, with .html)")
       .value_name("FILE");
   command.on_run([&arguments](const Output& output) { return draw(arguments, output); });
 }

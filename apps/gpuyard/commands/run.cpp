@@ -1,12 +1,13 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <csignal>
 
+#include "base/file.hpp"
 #include "base/text.hpp"
 #include "clocks/gpu_choice.hpp"
 #include "clocks/lock/guardian.hpp"
 #include "clocks/run/workload.hpp"
+#include "destinations.hpp"
 #include "measure_options.hpp"
 #include "views/clocks.hpp"
 
@@ -24,19 +25,6 @@ struct Arguments {
   MeasureOptions measure;
   std::vector<std::string> command;
 };
-
-/// Asked before the command runs, so that hours of it are not lost to a slip in a path.
-void require_writable(const std::filesystem::path& file) {
-  std::error_code ignored;
-  const auto folder = file.has_parent_path() ? file.parent_path() : ".";
-  const bool written_through =
-      exists(file, ignored) && !is_regular_file(symlink_status(file, ignored));
-  errno = file.empty() ? ENOENT : EISDIR;
-  if (file.empty() || is_directory(file, ignored) ||
-      ::access(written_through ? file.c_str() : (folder / "").c_str(), W_OK) != 0) {
-    throw_errno(fmt::format("cannot write the record '{}'", file.native()));
-  }
-}
 
 void warn_of_left_locks(const Root& root, const std::vector<Gpu>& gpus, clocks::RunRecord& record) {
   for (const Gpu& gpu : gpus) {
@@ -100,7 +88,7 @@ int measure(const Arguments& arguments, const Output& output) {
   const auto guardian = arguments.lock ? std::make_shared<clocks::Guardian>(root) : nullptr;
   clocks::become_sudo_caller();
 
-  if (arguments.record) require_writable(*arguments.record);
+  if (arguments.record) require_writable(*arguments.record, "the record");
   if (const auto status = clocks::start_failure(arguments.command[0])) {
     Output::error(
         fmt::format("cannot run '{}': {}", arguments.command[0],

@@ -97,7 +97,7 @@ void declare_plan_options(Command& command, SetupArguments& arguments) {
       .one_of({"group", "all"});
   command.option("--group", options.group, "The group that may").value_name("NAME");
   command.option("--user", options.users, "Add these users to it")
-      .value_name("NAME,...")
+      .value_name("LIST")
       .comma_separated();
   command
       .option("--driver-version", options.driver_version,

@@ -14,6 +14,7 @@ namespace {
 struct GresArguments {
   std::vector<std::string> snapshots;
   std::vector<std::string> roots;
+  HostOptions host;  ///< for its deadline, since there may be several roots
   std::optional<std::string> nodes;
   std::optional<std::string> out;
   std::string sockets = "package";
@@ -59,8 +60,7 @@ slurm::GresFiles generate(const GresArguments& arguments) {
   for (const auto& location : locations) {
     const Root root = Root::open(location);
     try {
-      const Inventory inventory =
-          read_inventory(root, Deadline::after(Seconds(node::default_deadline_seconds)));
+      const Inventory inventory = read_inventory(root, arguments.host.deadline());
       cluster.add(arguments.nodes ? names : std::vector{name_of(inventory, location, many)},
                   slurm::describe_node(root, inventory, options), location);
     } catch (const Unavailable& error) {
@@ -95,6 +95,7 @@ void declare_gres(Command& parent) {
   command.option("SNAPSHOT", arguments.snapshots, "Write the controller's file for these nodes");
   command.option("--root", arguments.roots, "Replay a snapshot or a folder instead of this host")
       .value_name("DIR|ARCHIVE");
+  arguments.host.declare_deadline(command);
   command.option("--nodes", arguments.nodes, "Apply the one node to all of these hosts")
       .value_name("HOSTS");
   command
@@ -107,7 +108,7 @@ void declare_gres(Command& parent) {
   command
       .option("--exclude", arguments.options.excluded,
               "Leave out GPUs, by index, PCI address, UUID or device file")
-      .value_name("GPU,...")
+      .value_name("LIST")
       .comma_separated();
   command.option("--shards", arguments.shards, "Let this many jobs share each GPU or partition")
       .value_name("N")

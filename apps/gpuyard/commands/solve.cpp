@@ -131,16 +131,18 @@ void solve(Command& program) {
   command
       .option("--tolerance,--rtol", options.relative_tolerance,
               "For the true residual, relative to the right-hand side")
+      .value_name("FRACTION")
       .between(0, 1);
-  command.option("--max-iterations", options.max_iterations, "Give up after so many");
+  command.option("--max-iterations", options.max_iterations, "Give up after so many")
+      .value_name("N");
   command.option("--method", arguments.method, "The Krylov method")
       .one_of(names_of(options.method));
-  command.option("--restart", options.restart, "GMRES's and FGMRES's restart");
+  command.option("--restart", options.restart, "GMRES's and FGMRES's restart").value_name("N");
   command.option("--preconditioner", arguments.preconditioner, "The preconditioner")
       .one_of(names_of(options.preconditioner));
   command.option("--precision", arguments.precision, "Of the preconditioner alone")
       .one_of(names_of(options.precision));
-  command.option("--block-size", options.block_size, "Unknowns to a node");
+  command.option("--block-size", options.block_size, "Unknowns to a node").value_name("N");
   command
       .option("--near-null", arguments.near_null, "Vectors for multigrid, such as rigid-body modes")
       .value_name("FILE");

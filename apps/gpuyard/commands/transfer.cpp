@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/text.hpp"
 #include "command.hpp"
 #include "transfer/bench/run.hpp"
 #include "views/transfer_bench.hpp"
@@ -35,16 +36,22 @@ std::string spellings(const std::string& name) {
   return hyphenated == name ? "--" + name : fmt::format("--{},--{}", hyphenated, name);
 }
 
+std::string value_name(const bench::FlagSpec& spec) {
+  const std::string_view name = spec.name;
+  if (name.ends_with("block_size") || name.ends_with("buffer_size")) return "SIZE";
+  return parse_integer<unsigned>(spec.fallback) ? "N" : "VALUE";
+}
+
 void declare(Command& command, const bench::FlagSpec& spec, Arguments& arguments) {
   using enum bench::FlagSpec::Kind;
   const bool is_switch = spec.kind == on_off || spec.kind == ignored_on_off;
   const std::string help = is_switch || *spec.fallback == 0
                                ? spec.help
                                : fmt::format("{} (default: {})", spec.help, spec.fallback);
-  Option option =
-      is_switch
-          ? command.flag(spellings(spec.name), arguments.switches[spec.name], help)
-          : command.option(spellings(spec.name), arguments.values[spec.name], help).value_name("");
+  Option option = is_switch
+                      ? command.flag(spellings(spec.name), arguments.switches[spec.name], help)
+                      : command.option(spellings(spec.name), arguments.values[spec.name], help)
+                            .value_name(value_name(spec));
   if (spec.kind == ignored || spec.kind == ignored_on_off) option.hidden();
 }
 

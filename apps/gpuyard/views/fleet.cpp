@@ -57,8 +57,9 @@ std::string listed(const Items& items, Line line) {
 
 std::string causes(const Comparison& comparison) {
   const auto outlier = [](const Outlier& one) {
-    return fmt::format("outlier: {}: {}{}: {}: {}", one.host, one.device,
-                       one.pci.empty() ? "" : " at " + one.pci, one.check, one.detail);
+    return fmt::format("outlier: {}: {}{}{}: {}", one.host, one.device,
+                       one.pci.empty() ? "" : " at " + one.pci,
+                       one.check == one.device ? "" : ": " + one.check, one.detail);
   };
   const auto setback = [](const Setback& one) {
     return fmt::format("{}: {}: {}", to_string(one.verdict), one.hosts, one.cause);

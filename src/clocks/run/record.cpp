@@ -101,7 +101,9 @@ Json read_record(const std::filesystem::path& path) {
   Json record = Json::parse(read_user_text(path, 256U << 20U), path.native());
   require_known_schema(record, path.native());
   if (!record.contains("validity") || !record.contains("runs") || !record.contains("gpus")) {
-    throw InputError(fmt::format("{} is not a record of `gpuyard run --record`", path.native()));
+    throw InputError(fmt::format(
+        "{} is not a record of `gpuyard run --record`{}", path.native(),
+        record.contains("checks") ? "; those of `prove` go to `gpuyard fleet compare`" : ""));
   }
   return record;
 }

@@ -17,6 +17,7 @@ using proving::percent;
 constexpr std::size_t least_peers = 3;
 /// Fewer values say little of their own scatter.
 constexpr std::size_t least_for_scatter = 8;
+constexpr std::size_t least_for_two_kinds = 16;
 
 /// How many standard deviations the least of so many healthy values stays within.
 double deviations(std::size_t count) {
@@ -56,6 +57,31 @@ std::vector<std::pair<const Series*, Group>> make_groups(const Fleet& fleet) {
     return std::tuple<std::size_t, const Series&>(position_of(*entry.first), *entry.first);
   });
   return groups;
+}
+
+/// Many slow devices widen the MAD until they hide in it. Where such a crowd stands clear of the
+/// rest, this is the spread of the rest.
+std::optional<Spread> faster_kind(const std::vector<double>& values, double least_effect) {
+  if (values.size() < least_for_two_kinds) return std::nullopt;
+  const double divide = (1 - least_effect) * quantile(values, 0.75);
+  std::vector<double> fast;
+  std::vector<double> slow;
+  for (const double value : values) (value < divide ? slow : fast).push_back(value);
+  if (slow.size() < std::max(least_peers, values.size() / 8)) return std::nullopt;
+  const Spread spread(fast);
+  return median(slow) < spread.limit(least_effect) ? std::optional(spread) : std::nullopt;
+}
+
+void set_limit(Group& group, double least_effect) {
+  const Spread& all = group.spread;
+  if (all.count < least_peers) return;
+  group.limit = all.limit(least_effect);
+  const auto fast = faster_kind(group.values, least_effect);
+  if (fast && 2 * fast->count > all.count) {
+    group.limit = std::max(*group.limit, fast->limit(least_effect));
+  } else if (group.series.on_gpu && all.count >= least_for_scatter) {
+    group.scattered = fast || all.sigma > least_effect * all.median;
+  }
 }
 
 /// An accepted earlier run.
@@ -142,13 +168,10 @@ double Spread::limit(double least_effect) const {
 void judge_speeds(Comparison& comparison, const CompareOptions& options) {
   const Baseline baseline(options.baseline);
   for (auto& [series, group] : make_groups(*comparison.fleet)) {
-    const Spread& spread = group.spread;
-    if (spread.count >= least_peers) group.limit = spread.limit(options.least_effect);
-    group.scattered = series->on_gpu && spread.count >= least_for_scatter &&
-                      spread.sigma > options.least_effect * spread.median;
+    set_limit(group, options.least_effect);
     if (const Spread* before = baseline.spread_of(*series)) {
       group.baseline_median = before->median;
-      group.regressed = has_regressed(spread, *before, options.least_effect);
+      group.regressed = has_regressed(group.spread, *before, options.least_effect);
     }
     comparison.group_index[series] = comparison.groups.size();
     comparison.groups.push_back(std::move(group));

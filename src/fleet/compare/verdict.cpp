@@ -11,6 +11,7 @@ namespace gpuyard::fleet {
 namespace {
 
 using node::compress_host_list;
+using proving::figure;
 using proving::percent;
 
 void weigh_groups(Comparison& comparison, const CompareOptions& options) {
@@ -19,9 +20,10 @@ void weigh_groups(Comparison& comparison, const CompareOptions& options) {
   for (const Group& group : comparison.groups) {
     if (group.scattered) {
       comparison.doubts.push_back(fmt::format(
-          "{} on {} scatters by {}, so a slow device could hide; the fleet may be of two kinds.",
-          group.series.check, group.series.model,
-          percent(group.spread.sigma / group.spread.median)));
+          "{} on {} scatters from {} to {} {}, so a slow device could hide; the fleet may be of "
+          "two kinds.",
+          group.series.check, group.series.model, figure(std::ranges::min(group.values)),
+          figure(std::ranges::max(group.values)), group.series.unit));
     }
     if (!group.limit && !group.floor && !group.baseline_median) unjudged.insert(group.series.check);
     shares_a_series = shares_a_series || group.baseline_median;
@@ -72,10 +74,7 @@ void conclude(Comparison& comparison, const CompareOptions& options) {
                                     grade == Verdict::fail ? "failed" : "could not be judged",
                                     compress_host_list(hosts)));
   }
-  if (sentences.empty()) {
-    sentences.push_back(comparison.nodes.empty() ? "No record could be read."
-                                                 : all + " passed, with no outlier.");
-  }
+  const bool none_stands_out = sentences.empty();
   if (!comparison.outliers.empty()) verdict = Verdict::fail;
   for (const Group& group : comparison.groups) {
     if (!group.regressed) continue;
@@ -101,6 +100,13 @@ void conclude(Comparison& comparison, const CompareOptions& options) {
   };
   if (std::ranges::none_of(comparison.fleet->nodes, tested_a_gpu)) {
     sentences.emplace_back("No GPU was tested.");
+  }
+  if (comparison.nodes.empty()) {
+    sentences.insert(sentences.begin(), "No record could be read.");
+  } else if (none_stands_out) {
+    sentences.insert(sentences.begin(), verdict == Verdict::pass
+                                            ? all + " passed, with no outlier."
+                                            : "Of " + all + ", none stands out.");
   }
   comparison.verdict = verdict;
   comparison.summary = join(sentences, " ");

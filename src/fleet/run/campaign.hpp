@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fleet/comparison.hpp"
 #include "fleet/run/engine.hpp"
 #include "gpuyard/prove.hpp"
 
@@ -11,6 +12,7 @@ struct CampaignOptions {
   std::filesystem::path folder;
   std::vector<std::string> again;  ///< hosts to test although they have finished
   int rounds = 3;                  ///< of transfers between disjoint pairs
+  double least_effect = CompareOptions().least_effect;
   std::string transport;
   std::string interface;
   int parallel = 256;

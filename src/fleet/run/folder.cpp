@@ -79,6 +79,24 @@ bool RunFolder::has_finished(const std::string& host) const {
   return read_document(node_folder(host) / "record.json")["interrupted"] == Json(false);
 }
 
+bool RunFolder::has_failed(const std::string& host) const {
+  return read_document(node_folder(host) / "record.json")["verdict"] == Json("fail");
+}
+
+std::vector<LinkResult> RunFolder::links() const {
+  std::vector<LinkResult> all;
+  std::error_code none_yet;
+  for (const auto& entry : fs::directory_iterator(path_ / "links", none_yet)) {
+    if (entry.path().extension() != ".json") continue;
+    try {
+      all.push_back(link_from_json(read_document(entry.path())));
+    } catch (const InputError&) {
+      continue;  // it is measured again, or else the comparison names it
+    }
+  }
+  return all;
+}
+
 bool RunFolder::has_measured(const std::string& from, const std::string& to) const {
   const Json verdict = read_document(link_file(from, to))["verdict"];
   return verdict == Json("pass") || verdict == Json("fail");
@@ -90,7 +108,12 @@ void RunFolder::save(const std::string& host, const Json& record, std::string_vi
   replace_file(node_folder(host) / "record.json", record.pretty());
 }
 
-void RunFolder::save(const LinkResult& link) const {
+void RunFolder::forget(const LinkResult& link) const {
+  fs::remove(link_file(link.from, link.to));
+}
+
+void RunFolder::save(LinkResult link) const {
+  link.started = utc_timestamp();
   create_directories(path_ / "links");
   replace_file(link_file(link.from, link.to), link_json(link).pretty());
 }
@@ -106,7 +129,7 @@ void RunFolder::save_unfinished(const std::string& host, const std::string& reas
                              {"checks", Json::Array()},
                              {"inventory", nullptr}});
   }
-  // A failure that it had already found stays its summary.
+  // A failure that it has found stays its summary.
   if (record["verdict"] != Json("fail"))
     record.set("summary", "It did not finish: " + reason + '.');
   save(host, record, "");
@@ -115,16 +138,14 @@ void RunFolder::save_unfinished(const std::string& host, const std::string& reas
 void RunFolder::set_aside(const std::string& host) const {
   for (const char* name : {"record.json", "report.html"})
     rename_to_earlier(node_folder(host) / name);
-  std::vector<fs::path> links;
-  std::error_code none_yet;
-  for (const auto& entry : fs::directory_iterator(path_ / "links", none_yet)) {
-    const std::string name = entry.path().filename();
-    if (name.ends_with(".json") &&
-        (name.starts_with(host + '+') || name.ends_with('+' + host + ".json"))) {
-      links.push_back(entry.path());
-    }
+  for (const LinkResult& link : links()) {
+    if ((link.from != host && link.to != host) || link.verdict == Verdict::unknown) continue;
+    rename_to_earlier(link_file(link.from, link.to));
+    save({.from = link.from,
+          .to = link.to,
+          .round = link.round,
+          .detail = "--again set it aside; resume with both of its ends among the nodes"});
   }
-  std::ranges::for_each(links, rename_to_earlier);
 }
 
 }  // namespace gpuyard::fleet

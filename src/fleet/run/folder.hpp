@@ -16,15 +16,21 @@ class RunFolder {
   [[nodiscard]] const std::string& id() const { return id_; }
 
   [[nodiscard]] bool has_finished(const std::string& host) const;
+  [[nodiscard]] bool has_failed(const std::string& host) const;
   [[nodiscard]] bool has_measured(const std::string& from, const std::string& to) const;
 
+  /// Measured or not.
+  [[nodiscard]] std::vector<LinkResult> links() const;
+
   void save(const std::string& host, const Json& record, std::string_view report) const;
-  void save(const LinkResult& link) const;
+  void save(LinkResult link) const;
+  void forget(const LinkResult& link) const;
 
   /// Leaves a record that says why the node has not finished, with any checks that it has sent.
   void save_unfinished(const std::string& host, const std::string& reason) const;
 
-  /// Renames the node's results and its links' to *.earlier, so that they are measured again.
+  /// Renames the node's results and its links' to *.earlier, so that they are measured again. Until
+  /// then the links are unknown.
   void set_aside(const std::string& host) const;
 
  private:

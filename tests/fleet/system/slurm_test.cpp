@@ -69,8 +69,7 @@ TEST_F(FleetOnSlurm, FindsTheSlowGpuAndTheSlowNetworkAndCallsTheDownNodeUnknown)
               HasSubstr("1 of 5 nodes failed: gpu2. 1 of 5 nodes could not be judged: absent."));
   EXPECT_THAT(outcome.out, HasSubstr("unknown: absent: It did not finish: Slurm has it as"));
   EXPECT_THAT(outcome.out, HasSubstr("left: 0"));
-  EXPECT_THAT(folder_.read("links"),
-              HasSubstr("outlier: gpu3: network: network: all 3 of its links"));
+  EXPECT_THAT(folder_.read("links"), HasSubstr("outlier: gpu3: network: all 3 of its links"));
   EXPECT_THAT(folder_.read("links"), HasSubstr("1 of 5 nodes failed: gpu3."));
   EXPECT_THAT(folder_.read("links"), HasSubstr("status 1"));
   EXPECT_THAT(folder_.read("started"), HasSubstr("gpu1 2 4\n")) << "all its GPUs and CPUs";

@@ -1,0 +1,172 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "fleet/compare/network.hpp"
+#include "fleet/run/stages.hpp"
+#include "prove/report/words.hpp"
+#include "prove/schedule.hpp"
+
+namespace gpuyard::fleet {
+namespace {
+
+using Round = std::vector<LinkResult>;
+
+constexpr Seconds time_for_a_link{600};
+
+/// The receiver starts first, and its invitation goes to the sender by way of this process.
+class LinkTest final : public Activity {
+ public:
+  LinkTest(const Campaign& campaign, LinkResult link)
+      : campaign_(campaign),
+        link_(std::move(link)),
+        receiver_(campaign.send(link_.to, request("receive"), time_for_a_link)) {
+    host = link_.from;
+  }
+
+  std::optional<std::string> advance() override {
+    for (const Json& message : receiver_.poll()) {
+      if (!message.contains("invitation") || sender_) continue;
+      sender_ = campaign_.send(link_.from, request("send").set("invitation", message["invitation"]),
+                               time_for_a_link);
+    }
+    for (const Json& message : sender_ ? sender_->poll() : std::vector<Json>()) {
+      Json merged = link_json(link_);
+      for (const auto& [key, value] : message["link"].members()) merged.set(key, value);
+      link_ = link_from_json(merged);
+    }
+    // A transfer fails too when its receiver is cancelled, which says nothing of the link.
+    if (!receiver_.failure().empty() && link_.verdict != Verdict::pass) {
+      link_.verdict = Verdict::unknown;
+      link_.detail = link_.to + ": " + receiver_.failure();
+    } else if (!sender_ || !sender_->over() ||
+               (link_.verdict == Verdict::pass && !receiver_.over() && !parting_.passed())) {
+      if (link_.verdict == Verdict::pass)
+        parting_ = std::min(parting_, Deadline::after(Seconds(10)));
+      return std::nullopt;
+    } else if (link_.verdict == Verdict::unknown) {
+      link_.detail = link_.from + ": " + sender_->failure();
+    }
+    if (link_.verdict == Verdict::pass || !campaign_.interrupted()) campaign_.folder.save(link_);
+    return fmt::format(
+        "{} to {}: {}", link_.from, link_.to,
+        link_.speed()
+            ? fmt::format("{} GB/s by {}", proving::figure(*link_.speed()), link_.transport)
+            : fmt::format("{}: {}", to_string(link_.verdict), link_.detail));
+  }
+
+ private:
+  [[nodiscard]] Json request(const char* task) const {
+    const CampaignOptions& options = campaign_.options;
+    return Json::document({{"task", task},
+                           {"transport", options.transport},
+                           {"interface", options.interface},
+                           {"seconds", 2 * options.prove.sample_seconds},
+                           {"patience_seconds", time_for_a_link.count()}});
+  }
+
+  const Campaign& campaign_;
+  LinkResult link_;
+  Errand receiver_;
+  std::optional<Errand> sender_;
+  Deadline parting_ = Deadline::never();
+};
+
+/// Chooses the pairs. Each is saved as unknown once it is planned.
+class Planner {
+ public:
+  Planner(const Campaign& campaign, const std::vector<Candidate>& candidates)
+      : campaign_(campaign), candidates_(candidates) {
+    std::set<std::string_view> chosen;
+    for (const auto& [host, obstacle] : candidates) {
+      chosen.insert(host);
+      usable_.push_back(obstacle.empty() && campaign.folder.has_finished(host));
+    }
+    // An earlier run may have had other nodes, and so other pairs.
+    for (const LinkResult& link : campaign.folder.links()) {
+      if (link.verdict == Verdict::unknown && chosen.contains(link.from) &&
+          chosen.contains(link.to)) {
+        campaign.folder.forget(link);
+      }
+    }
+  }
+
+  /// Pairs are drawn from all the nodes, up or not, so that a resumed run has the same ones.
+  [[nodiscard]] Round regular(std::size_t number) const {
+    Round round;
+    for (const auto& [a, b] : proving::pairs_of_round(candidates_.size(), number - 1))
+      add(round, number, a, b);
+    return round;
+  }
+
+  /// A node that has met only bad or absent ones meets one that is known to be sound.
+  [[nodiscard]] Round deciding(std::size_t number) const {
+    const std::vector<LinkResult> links = campaign_.folder.links();
+    const Network network(links, campaign_.options.least_effect);
+    std::set<std::string_view> unanswered;
+    for (const LinkResult& link : links) {
+      if (link.verdict == Verdict::unknown) unanswered.insert({link.from, link.to});
+    }
+    std::vector<std::size_t> sound;
+    std::vector<std::size_t> undecided;
+    for (std::size_t index = 0; index < candidates_.size(); ++index) {
+      const std::string& host = candidates_[index].host;
+      if (!usable_[index] || unanswered.contains(host) || network.is_at_fault(host)) continue;
+      (network.is_sound(host) ? sound : undecided).push_back(index);
+    }
+    Round round;
+    for (const std::size_t index : undecided) {
+      for (auto other = sound.begin(); other != sound.end(); ++other) {
+        if (!add(round, number, std::min(index, *other), std::max(index, *other))) continue;
+        sound.erase(other);
+        break;
+      }
+    }
+    return round;
+  }
+
+ private:
+  bool add(Round& round, std::size_t number, std::size_t a, std::size_t b) const {
+    const LinkResult link{.from = candidates_[a].host,
+                          .to = candidates_[b].host,
+                          .round = static_cast<int>(number),
+                          .detail = "the run ended before its turn"};
+    if (!usable_[a] || !usable_[b] || campaign_.folder.has_measured(link.from, link.to))
+      return false;
+    campaign_.folder.save(link);
+    round.push_back(link);
+    return true;
+  }
+
+  const Campaign& campaign_;
+  const std::vector<Candidate>& candidates_;
+  std::vector<bool> usable_;
+};
+
+void run_round(const Campaign& campaign, const Round& round, const std::string& title) {
+  if (round.empty() || campaign.interrupted()) return;
+  campaign.say("Transfers, " + title);
+  campaign.drive(
+      round.size(), static_cast<std::size_t>(campaign.options.parallel + 1) / 2,
+      [&](std::size_t index) { return std::make_unique<LinkTest>(campaign, round[index]); });
+}
+
+}  // namespace
+
+void prove_links(const Campaign& campaign, const std::vector<Candidate>& candidates) {
+  const std::size_t count = std::min(proving::round_count(candidates.size()),
+                                     static_cast<std::size_t>(campaign.options.rounds));
+  if (count == 0) return;
+  const Planner planner(campaign, candidates);
+  std::vector<Round> rounds(count);
+  for (std::size_t index = 0; index < count; ++index) rounds[index] = planner.regular(index + 1);
+  for (std::size_t index = 0; index < count; ++index)
+    run_round(campaign, rounds[index], fmt::format("round {} of {}", index + 1, count));
+  for (std::size_t number = count + 1; !campaign.interrupted(); ++number) {
+    const Round round = planner.deciding(number);
+    if (round.empty()) return;
+    run_round(campaign, round, "one more round for the nodes that are still in doubt");
+  }
+}
+
+}  // namespace gpuyard::fleet

@@ -1,0 +1,85 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "fleet/run/stages.hpp"
+#include "node/host_list.hpp"
+
+namespace gpuyard::fleet {
+namespace {
+
+using node::compress_host_list;
+
+constexpr Seconds time_for_short_checks{1800};
+
+class NodeTest final : public Activity {
+ public:
+  NodeTest(const Campaign& campaign, const std::string& name)
+      : folder_(campaign.folder),
+        errand_(campaign.send(name,
+                              Json::document({{"task", "prove"}, {"settings", campaign.settings}}),
+                              time_allowed(campaign.options.prove))) {
+    host = name;
+  }
+
+  std::optional<std::string> advance() override {
+    for (const Json& message : errand_.poll()) {
+      if (message.contains("progress")) latest = message.get<std::string>("progress");
+      if (!message.contains("record")) continue;
+      const Json& record = message["record"];
+      folder_.save(host, record, message.get<std::string>("report"));
+      outcome_ = record.get<std::string>("verdict") + ": " + record.get<std::string>("summary");
+    }
+    if (!errand_.over()) return std::nullopt;
+    if (errand_.failure().empty()) return host + ": " + outcome_;
+    folder_.save_unfinished(host, errand_.failure());
+    return host + ": unknown: " + errand_.failure();
+  }
+
+ private:
+  static Seconds time_allowed(const ProveOptions& options) {
+    const bool burns =
+        options.level == ProveLevel::burn_in || std::ranges::count(options.checks, "burn-in") > 0;
+    return time_for_short_checks +
+           Seconds(100 * options.sample_seconds + (burns ? options.burn_in_seconds : 0));
+  }
+
+  const RunFolder& folder_;
+  Errand errand_;
+  std::string outcome_;
+};
+
+}  // namespace
+
+void prove_nodes(const Campaign& campaign, const std::vector<Candidate>& candidates) {
+  std::vector<std::string> finished;
+  std::vector<std::string> failed;
+  std::vector<std::string> wanted;
+  for (const auto& [host, obstacle] : candidates) {
+    if (campaign.folder.has_finished(host)) {
+      finished.push_back(host);
+      continue;
+    }
+    // A fault that comes and goes must not be lost to a luckier run.
+    if (campaign.folder.has_failed(host)) {
+      failed.push_back(host);
+      continue;
+    }
+    campaign.folder.save_unfinished(
+        host, obstacle.empty() ? "the run ended before its answer" : obstacle);
+    if (obstacle.empty()) {
+      wanted.push_back(host);
+    } else {
+      campaign.say(fmt::format("{}: unknown: {}", host, obstacle));
+    }
+  }
+  if (!finished.empty()) campaign.say("Finished earlier: " + compress_host_list(finished));
+  if (!failed.empty())
+    campaign.say("Failed earlier, and repeated only with --again: " + compress_host_list(failed));
+  if (!wanted.empty()) campaign.say("Proving " + compress_host_list(wanted));
+  campaign.drive(
+      wanted.size(), static_cast<std::size_t>(campaign.options.parallel),
+      [&](std::size_t index) { return std::make_unique<NodeTest>(campaign, wanted[index]); });
+}
+
+}  // namespace gpuyard::fleet
