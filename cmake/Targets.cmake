@@ -20,6 +20,7 @@ function(gpuyard_library name)
     "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>")
   target_link_libraries(gpuyard_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
   gpuyard_use_precompiled(gpuyard_${name} source_headers)
+  gpuyard_batch_under_sanitizers(gpuyard_${name})
   set_property(GLOBAL APPEND PROPERTY GPUYARD_PARTS ${name})
 endfunction()
 
@@ -33,9 +34,11 @@ endfunction()
 
 # Registers every FOLDER/<name>.cpp, so that adding one is adding a file. Each defines the function
 # NAMESPACE::<name>, of the type NAMESPACE::Entry; HEADER declares that type and NAMESPACE::all().
+# APART keeps files that share private names out of the sanitizers' batches.
 function(gpuyard_registry target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FOLDER;HEADER;NAMESPACE" "")
+  cmake_parse_arguments(PARSE_ARGV 1 arg APART "FOLDER;HEADER;NAMESPACE" "")
   file(GLOB files CONFIGURE_DEPENDS "${arg_FOLDER}/*.cpp")
+  set_source_files_properties(${files} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ${arg_APART})
   set(declarations "")
   set(entries "")
   foreach(file IN LISTS files)
@@ -58,4 +61,13 @@ function(gpuyard_embed target file symbol)
   set(output "${CMAKE_CURRENT_BINARY_DIR}/embedded_${name}.cpp")
   configure_file("${PROJECT_SOURCE_DIR}/cmake/embedded.cpp.in" "${output}" @ONLY)
   target_sources(${target} PRIVATE "${output}")
+endfunction()
+
+# Most of a sanitizer's build goes into instrumenting the same templates again for every file, so
+# there a target's files are compiled as one. They must then not share a private name.
+function(gpuyard_batch_under_sanitizers target)
+  if(GPUYARD_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    target_compile_options(${target} PRIVATE -Wno-shadow -Wno-subobject-linkage)
+  endif()
 endfunction()

@@ -23,6 +23,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(gpuyard_kube STATIC EXCLUDE_FROM_ALL ${sources} "${generated}/kubelet.pb.cc")
 add_library(gpuyard::kube ALIAS gpuyard_kube)
 gpuyard_use_precompiled(gpuyard_kube source_headers)
+gpuyard_batch_under_sanitizers(gpuyard_kube)
 target_include_directories(gpuyard_kube SYSTEM PUBLIC "${generated}")
 target_link_libraries(gpuyard_kube
   PUBLIC gpuyard::clocks gpuyard::doctor gpuyard::slurm $<TARGET_NAME_IF_EXISTS:gpuyard::kube_api>

@@ -1,5 +1,6 @@
 gpuyard_library(prove PUBLIC gpuyard::clocks gpuyard::doctor gpuyard::solve gpuyard::transfer)
-gpuyard_registry(gpuyard_prove FOLDER checks HEADER prove/check.hpp NAMESPACE gpuyard::proving::checks)
+gpuyard_registry(gpuyard_prove APART FOLDER checks HEADER prove/check.hpp
+  NAMESPACE gpuyard::proving::checks)
 gpuyard_embed(gpuyard_prove workloads/kernels.cl gpuyard::proving::workload_kernels)
 gpuyard_embed(gpuyard_prove workloads/matrix_product.cl gpuyard::proving::matrix_product_kernels)
 gpuyard_embed(gpuyard_prove peaks.json gpuyard::proving::built_in_peaks)

@@ -22,7 +22,7 @@ void tally(const Diagnosis& diagnosis, Severity severity, std::vector<std::strin
     parts.push_back(fmt::format("{} ({})", counted(count, to_string(severity)), join(ids, ", ")));
 }
 
-std::string place_of(const Finding& finding) {
+std::string location_of(const Finding& finding) {
   std::string place;
   if (finding.file) place += "  " + *finding.file;
   if (finding.line) place += fmt::format(":{}", *finding.line);
@@ -43,7 +43,7 @@ std::string diagnosis_text(const Diagnosis& diagnosis, std::string_view subject)
                   parts.empty() ? "no fault found" : join(parts, ", "));
   for (const Finding& finding : diagnosis.findings) {
     text += fmt::format("\n{}: {}{}\n  seen:   {}\n  effect: {}\n  fix:    {}\n",
-                        to_string(finding.severity), finding.id, place_of(finding),
+                        to_string(finding.severity), finding.id, location_of(finding),
                         printable(finding.evidence), printable(finding.consequence),
                         printable(finding.fix));
   }

@@ -8,7 +8,6 @@
 namespace gpuyard::clocks {
 namespace {
 
-using nvml::Clock;
 using nvml::Status;
 
 void require(Status status, std::string_view what) {
@@ -31,15 +30,16 @@ class NvmlControl final : public Control {
 
   ClockState state() override {
     if (!before_volta()) return {};
-    return {.max_mhz = clock(api_.nvmlDeviceGetApplicationsClock, Clock::graphics),
-            .memory_mhz = clock(api_.nvmlDeviceGetApplicationsClock, Clock::memory)};
+    return {.max_mhz = clock(api_.nvmlDeviceGetApplicationsClock, nvml::Clock::graphics),
+            .memory_mhz = clock(api_.nvmlDeviceGetApplicationsClock, nvml::Clock::memory)};
   }
 
   Plan plan(const ClockTarget& target) override {
     if (before_volta()) {
-      const unsigned mhz = target.kind == ClockTarget::Kind::base
-                               ? clock(api_.nvmlDeviceGetDefaultApplicationsClock, Clock::graphics)
-                               : nearest_step(target);
+      const unsigned mhz =
+          target.kind == ClockTarget::Kind::base
+              ? clock(api_.nvmlDeviceGetDefaultApplicationsClock, nvml::Clock::graphics)
+              : nearest_step(target);
       const unsigned memory = top_memory_mhz();
       return {
           Method::application_clocks, state(), {.max_mhz = mhz, .memory_mhz = memory}, mhz, memory};
@@ -82,7 +82,7 @@ class NvmlControl final : public Control {
   [[nodiscard]] bool before_volta() const { return generation_ < 7; }
 
   template <class Call>
-  unsigned clock(const Call& function, Clock kind) const {
+  unsigned clock(const Call& function, nvml::Clock kind) const {
     return *nvml::read<unsigned>("reading its application clocks", function, handle_, kind);
   }
 

@@ -18,7 +18,7 @@ const CudaCalls& cuda() {
   return loaded;
 }
 
-std::string describe_status(Status status) {
+std::string describe_cuda_status(Status status) {
   const char* text = nullptr;
   cuda().error_text(status, &text);
   return fmt::format("{} (CUDA error {})", text != nullptr ? text : "unknown error", status);
@@ -30,7 +30,7 @@ class CudaDevice final : public StreamDevice {
   explicit CudaDevice(const DeviceInfo& description) : StreamDevice(description, cuda()) {
     if (const Status status = cuda().context_retain(&context_, info.id.index)) {
       throw Unavailable(
-          fmt::format("cannot open {}: {}", to_string(info.id), describe_status(status)));
+          fmt::format("cannot open {}: {}", to_string(info.id), describe_cuda_status(status)));
     }
   }
   CudaDevice(const CudaDevice&) = delete;
@@ -66,16 +66,17 @@ class CudaDevice final : public StreamDevice {
   }
 
   [[nodiscard]] std::string describe(Status status) const override {
-    return describe_status(status);
+    return describe_cuda_status(status);
   }
 
   Handle context_ = nullptr;
 };
 
-DeviceInfo describe_device(int index) {
+DeviceInfo describe_cuda_device(int index) {
   const auto require = [&](Status status) {
     if (status == 0) return;
-    throw Unavailable(fmt::format("cannot describe cuda:{}: {}", index, describe_status(status)));
+    throw Unavailable(
+        fmt::format("cannot describe cuda:{}: {}", index, describe_cuda_status(status)));
   };
   const auto attribute = [&](int which) {
     int value = 0;
@@ -109,7 +110,7 @@ DeviceInfo describe_device(int index) {
 }  // namespace
 
 Backend cuda_backend() {
-  return {[] { return list_stream_devices(cuda(), describe_status, describe_device); },
+  return {[] { return list_stream_devices(cuda(), describe_cuda_status, describe_cuda_device); },
           [](const DeviceInfo& info) -> std::shared_ptr<DeviceImpl> {
             return std::make_shared<CudaDevice>(info);
           }};

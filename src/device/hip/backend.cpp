@@ -33,7 +33,7 @@ const HipCalls& hip() {
   return loaded;
 }
 
-std::string describe_status(Status status) {
+std::string describe_hip_status(Status status) {
   hip().clear_error();  // or the host program would later take it for its own
   return fmt::format("{} (HIP error {})", hip().error_text(status), status);
 }
@@ -68,11 +68,11 @@ class HipDevice final : public StreamDevice {
   }
 
   [[nodiscard]] std::string describe(Status status) const override {
-    return describe_status(status);
+    return describe_hip_status(status);
   }
 };
 
-DeviceInfo describe_device(int index) {
+DeviceInfo describe_hip_device(int index) {
   // The spare ones take the overflow, should a release ever fill a longer struct.
   std::array<HipProperties, 4> room{};
   const HipProperties& properties = room.front();
@@ -80,7 +80,8 @@ DeviceInfo describe_device(int index) {
   Status status = hip().properties(room.data(), index);
   if (status == 0) status = hip().version(&version);
   if (status != 0) {
-    throw Unavailable(fmt::format("cannot describe hip:{}: {}", index, describe_status(status)));
+    throw Unavailable(
+        fmt::format("cannot describe hip:{}: {}", index, describe_hip_status(status)));
   }
   // Code built for the bare architecture runs under every setting of its features.
   const std::string arch(properties.arch, std::strcspn(properties.arch, ":"));
@@ -103,7 +104,7 @@ DeviceInfo describe_device(int index) {
 }  // namespace
 
 Backend hip_backend() {
-  return {[] { return list_stream_devices(hip(), describe_status, describe_device); },
+  return {[] { return list_stream_devices(hip(), describe_hip_status, describe_hip_device); },
           [](const DeviceInfo& info) -> std::shared_ptr<DeviceImpl> {
             return std::make_shared<HipDevice>(info);
           }};

@@ -5,17 +5,17 @@
 namespace gpuyard::fleet {
 namespace {
 
-using Subject = std::pair<std::string_view, std::string_view>;  // a property, and a model
+using Topic = std::pair<std::string_view, std::string_view>;  // a property, and a model
 
 /// The commonest first.
-std::map<Subject, std::vector<Drift::Variant>> variants_of(const Fleet& fleet) {
+std::map<Topic, std::vector<Drift::Variant>> variants_of(const Fleet& fleet) {
   struct Tally {
     Drift::Variant variant;
     std::size_t count = 0;
   };
-  std::map<Subject, std::map<std::string_view, Tally>> tallies;
+  std::map<Topic, std::map<std::string_view, Tally>> tallies;
   for (const Node& node : fleet.nodes) {
-    std::map<Subject, std::map<std::string_view, std::vector<std::string_view>>> own;
+    std::map<Topic, std::map<std::string_view, std::vector<std::string_view>>> own;
     for (const Trait& trait : node.traits) {
       own[{trait.property, trait.model}][trait.value].push_back(trait.pci);
     }
@@ -30,7 +30,7 @@ std::map<Subject, std::vector<Drift::Variant>> variants_of(const Fleet& fleet) {
       }
     }
   }
-  std::map<Subject, std::vector<Drift::Variant>> all;
+  std::map<Topic, std::vector<Drift::Variant>> all;
   for (auto& [subject, values] : tallies) {
     std::vector<Tally*> ranked;
     for (auto& [value, tally] : values) {
@@ -47,7 +47,7 @@ std::map<Subject, std::vector<Drift::Variant>> variants_of(const Fleet& fleet) {
 }  // namespace
 
 std::vector<Drift> find_drift(const Fleet& fleet, const Fleet* baseline) {
-  std::map<Subject, std::vector<Drift::Variant>> earlier;
+  std::map<Topic, std::vector<Drift::Variant>> earlier;
   if (baseline != nullptr) earlier = variants_of(*baseline);
   std::vector<Drift> found;
   for (auto& [subject, variants] : variants_of(fleet)) {

@@ -28,7 +28,7 @@ std::span<std::uint32_t> words_of(const Region& region) {
   return {reinterpret_cast<std::uint32_t*>(region.data()), region.size() / sizeof(std::uint32_t)};
 }
 
-double gigabytes_per_second(Request& request, double seconds) {
+double gigabytes_per_second(transfer::Request& request, double seconds) {
   request.run();  // connects, and touches the pages
   std::vector<double> samples;
   for (const Stopwatch all; samples.size() < 3 || all.seconds() < seconds;) {
@@ -62,8 +62,8 @@ Json run_link_test(const Json& request) {
 
   Json result = Json::object({{"verdict", "pass"}, {"transport", ""}});
   try {
-    Request write = agent.request(Operation::write, sent.descriptor(), peer, remote);
-    Request read = agent.request(Operation::read, returned.descriptor(), peer, remote);
+    transfer::Request write = agent.request(Operation::write, sent.descriptor(), peer, remote);
+    transfer::Request read = agent.request(Operation::read, returned.descriptor(), peer, remote);
     result.set("transport", write.route().transport);
     const double outward = gigabytes_per_second(write, seconds);
     const double inward = gigabytes_per_second(read, seconds);

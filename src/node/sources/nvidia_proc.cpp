@@ -49,7 +49,7 @@ std::vector<Unit> read_mig_units(const Root& root, unsigned minor) {
 }
 
 /// Returns whether the module was told to leave this GPU alone.
-bool describe(const Root& root, const std::string& folder, Gpu& gpu) {
+bool read_information(const Root& root, const std::string& folder, Gpu& gpu) {
   const Properties facts(root, folder + "/information", ':');
   fill(gpu.name, known(facts.text("Model")));
   fill(gpu.uuid, known(facts.text("GPU UUID")));
@@ -81,7 +81,7 @@ void nvidia_proc(const Root& root, Inventory& inventory) {
     if (gpu.asleep) {
       // The module asks the GPU for its name and BIOS version.
       gpu.nvidia_minor = Absence{Absence::Cause::asleep, name + " is asleep"};
-    } else if (describe(root, folder + name, gpu)) {
+    } else if (read_information(root, folder + name, gpu)) {
       excluded.push_back(*address);
     }
   }
