@@ -8,6 +8,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 # For each path and shape, how many times as fast as NIXL gpuyard must be.
@@ -56,9 +57,13 @@ def compare(nixl_python: str, path: str, rounds: int) -> bool:
 
 
 def import_is_quick(module: str) -> bool:
+    """With byte code cached, as pip leaves it, whatever the environment says."""
     program = f"from time import monotonic as m; t = m(); import {module}; print(m() - t)"
-    runs = (float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(7))
-    seconds = statistics.median(runs)
+    with tempfile.TemporaryDirectory() as cache:
+        variables = {**os.environ, "PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-c", program]
+        runs = (float(subprocess.check_output(command, env=variables)) for _ in range(7))
+        seconds = statistics.median(runs)
     print(f"import {module}: {seconds * 1e3:.0f} ms, target {IMPORT_SECONDS * 1e3:.0f}")
     return seconds < IMPORT_SECONDS
 
