@@ -36,7 +36,8 @@ function(add_blas_double runtime file)
   add_library(${runtime}_blas_double MODULE blas.cpp)
   target_include_directories(${runtime}_blas_double SYSTEM PRIVATE ${ARGN})
   target_compile_options(${runtime}_blas_double PRIVATE -O2)
-  target_link_libraries(${runtime}_blas_double PRIVATE "$<TARGET_FILE:${runtime}_double>")
+  # As a flag: CMake would turn the path into -lcuda, which only a CUDA toolkit satisfies.
+  target_link_libraries(${runtime}_blas_double PRIVATE "-Wl,$<TARGET_FILE:${runtime}_double>")
   set_target_properties(${runtime}_blas_double PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${file}
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/doubles/gpu/lib")
   add_dependencies(${runtime}_blas_double ${runtime}_double)
