@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "fleet/compare/spread.hpp"
 #include "fleet/records.hpp"
 
 namespace gpuyard::fleet {
@@ -11,18 +12,6 @@ struct CompareOptions {
   double least_effect = 0.1;
   bool drift_fails = false;
   const Fleet* baseline = nullptr;
-};
-
-/// The middle of some values and their scatter, both unmoved by a few wild ones.
-struct Spread {
-  explicit Spread(const std::vector<double>& values);
-
-  /// Below this, a value is neither chance nor too small to matter.
-  [[nodiscard]] double limit(double least_effect) const;
-
-  std::size_t count;
-  double median;
-  double sigma;  ///< the MAD, scaled to a normal distribution's standard deviation
 };
 
 /// The speeds of one series.

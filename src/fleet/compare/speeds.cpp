@@ -1,9 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
-#include "base/statistics.hpp"
 #include "fleet/comparison.hpp"
 #include "prove/check.hpp"
 #include "prove/report/words.hpp"
@@ -13,16 +11,6 @@ namespace {
 
 using proving::figure;
 using proving::percent;
-
-constexpr std::size_t least_peers = 3;
-/// Fewer values say little of their own scatter.
-constexpr std::size_t least_for_scatter = 8;
-constexpr std::size_t least_for_two_kinds = 16;
-
-/// How many standard deviations the least of so many healthy values stays within.
-double deviations(std::size_t count) {
-  return std::max(3.5, 1 + std::sqrt(2 * std::log(static_cast<double>(count))));
-}
 
 /// This release's checks in their order, and then those of later ones.
 std::size_t position_of(const Series& series) {
@@ -59,24 +47,11 @@ std::vector<std::pair<const Series*, Group>> make_groups(const Fleet& fleet) {
   return groups;
 }
 
-/// Many slow devices widen the MAD until they hide in it. Where such a crowd stands clear of the
-/// rest, this is the spread of the rest.
-std::optional<Spread> faster_kind(const std::vector<double>& values, double least_effect) {
-  if (values.size() < least_for_two_kinds) return std::nullopt;
-  const double divide = (1 - least_effect) * quantile(values, 0.75);
-  std::vector<double> fast;
-  std::vector<double> slow;
-  for (const double value : values) (value < divide ? slow : fast).push_back(value);
-  if (slow.size() < std::max(least_peers, values.size() / 8)) return std::nullopt;
-  const Spread spread(fast);
-  return median(slow) < spread.limit(least_effect) ? std::optional(spread) : std::nullopt;
-}
-
 void set_limit(Group& group, double least_effect) {
   const Spread& all = group.spread;
   if (all.count < least_peers) return;
   group.limit = all.limit(least_effect);
-  const auto fast = faster_kind(group.values, least_effect);
+  const auto fast = Spread::of_faster_kind(group.values, least_effect);
   if (fast && 2 * fast->count > all.count) {
     group.limit = std::max(*group.limit, fast->limit(least_effect));
   } else if (group.series.on_gpu && all.count >= least_for_scatter) {
@@ -113,16 +88,6 @@ class Baseline {
   std::map<std::string_view, const Node*> nodes_;
 };
 
-/// Medians are steadier than single values, so half the least effect counts here.
-bool has_regressed(const Spread& now, const Spread& before, double least_effect) {
-  if (std::min(now.count, before.count) < least_for_scatter) return false;
-  const auto error = [](const Spread& spread) {
-    return 1.253 * spread.sigma / std::sqrt(static_cast<double>(spread.count));
-  };
-  const double chance = deviations(1) * std::hypot(error(now), error(before));
-  return before.median - now.median > std::max(chance, least_effect / 2 * before.median);
-}
-
 std::optional<Outlier> judge(const Node& node, const Result& result, const Group& group,
                              const Baseline& baseline, double least_effect) {
   const double value = *result.value;
@@ -154,24 +119,13 @@ std::optional<Outlier> judge(const Node& node, const Result& result, const Group
 
 }  // namespace
 
-Spread::Spread(const std::vector<double>& values)
-    : count(values.size()), median(gpuyard::median(values)) {
-  std::vector<double> distances = values;
-  for (double& value : distances) value = std::abs(value - median);
-  sigma = 1.4826 * gpuyard::median(std::move(distances));
-}
-
-double Spread::limit(double least_effect) const {
-  return median - std::max(deviations(count) * sigma, least_effect * median);
-}
-
 void judge_speeds(Comparison& comparison, const CompareOptions& options) {
   const Baseline baseline(options.baseline);
   for (auto& [series, group] : make_groups(*comparison.fleet)) {
     set_limit(group, options.least_effect);
     if (const Spread* before = baseline.spread_of(*series)) {
       group.baseline_median = before->median;
-      group.regressed = has_regressed(group.spread, *before, options.least_effect);
+      group.regressed = group.spread.has_fallen_from(*before, options.least_effect);
     }
     comparison.group_index[series] = comparison.groups.size();
     comparison.groups.push_back(std::move(group));
