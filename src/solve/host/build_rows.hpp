@@ -1,6 +1,5 @@
 #pragma once
 
-#include "gpuyard/error.hpp"
 #include "solve/host/csr.hpp"
 #include "solve/host/parallel.hpp"
 
@@ -24,11 +23,7 @@ Csr build_rows(std::size_t rows, std::size_t columns, const Terms& terms) {
   });
 
   std::size_t total = result.offsets[0] = 0;
-  for (Index& offset : result.offsets) {
-    total += offset;
-    if (total > max_entries) throw Unavailable("a matrix would have more than 2^31 entries");
-    offset = static_cast<Index>(total);
-  }
+  for (Index& offset : result.offsets) offset = offset_after(total += offset);
   result.indices.resize(total);
   result.values.resize(total);
 

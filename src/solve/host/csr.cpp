@@ -45,6 +45,11 @@ double entry_at(const Csr& matrix, std::size_t row, std::size_t column) {
 
 }  // namespace
 
+Index offset_after(std::size_t entries) {
+  if (entries > max_entries) throw Unavailable("a matrix would have more than 2^31 entries");
+  return static_cast<Index>(entries);
+}
+
 Csr from_entries(std::size_t rows, std::size_t columns, std::span<const Entry> entries) {
   if (entries.size() > max_entries) throw InputError("the matrix has more than 2^31 entries");
   return tidied(bucketed(rows, columns, entries.size(), [&](auto visit) {

@@ -27,6 +27,9 @@ struct Csr {
   }
 };
 
+/// The offset of a row that follows so many entries. Throws Unavailable past max_entries.
+Index offset_after(std::size_t entries);
+
 struct Entry {
   Index row;
   Index column;

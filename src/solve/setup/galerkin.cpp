@@ -5,7 +5,6 @@
 #include <mutex>
 #include <utility>
 
-#include "gpuyard/error.hpp"
 #include "solve/host/parallel.hpp"
 
 namespace gpuyard::solve {
@@ -100,11 +99,10 @@ void parallel_for_rows(const Csr& matrix,
 Csr stack(const std::map<std::size_t, Csr>& parts, std::size_t columns) {
   Csr whole{columns};
   for (const auto& [first, part] : parts) {
-    const Index start = whole.offsets.back();
-    if (start + part.values.size() > max_entries) {
-      throw Unavailable("a matrix would have more than 2^31 entries");
+    const std::size_t start = whole.offsets.back();
+    for (const Index end : std::span(part.offsets).subspan(1)) {
+      whole.offsets.push_back(offset_after(start + end));
     }
-    for (const Index end : std::span(part.offsets).subspan(1)) whole.offsets.push_back(start + end);
   }
   whole.indices.resize(whole.offsets.back());
   whole.values.resize(whole.offsets.back());
