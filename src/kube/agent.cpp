@@ -38,9 +38,8 @@ void check_options(const AgentOptions& options) {
   if (!is_name(options.owner, 56)) {
     throw InputError("--owner takes up to 56 lower-case letters, digits, '.' and '-'");
   }
-  if (options.require_clean && options.replicas > 1) {
-    throw InputError("--require-clean cannot go with --replicas: a shared GPU is never clean");
-  }
+  const auto conflict = kube_api::sharing_conflict(options.require_clean, options.replicas);
+  if (!conflict.empty()) throw InputError(conflict);
   kube_api::require_gpu_names(options.exclude);
   (void)clocks::prometheus_text({}, options.metrics_prefix);
   for (const auto& kind : options.label_kinds) {

@@ -29,4 +29,9 @@ void require_gpu_names(const std::vector<std::string>& names) {
   }
 }
 
+std::string sharing_conflict(bool require_clean, int replicas) {
+  if (!require_clean || replicas <= 1) return "";
+  return "--require-clean cannot go with --replicas, since a shared GPU is never clean";
+}
+
 }  // namespace gpuyard::kube_api

@@ -15,4 +15,7 @@ std::vector<std::string> split_names(const std::vector<std::string>& lists);
 /// Throws InputError for a word that can name no GPU.
 void require_gpu_names(const std::vector<std::string>& names);
 
+/// Why an agent cannot have both of these, or "".
+std::string sharing_conflict(bool require_clean, int replicas);
+
 }  // namespace gpuyard::kube_api

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "kube_api/agent_flags.hpp"
 
 namespace gpuyard::kube_operator {
 namespace {
@@ -12,6 +13,16 @@ std::string flag_of(const std::string& argument) {
   std::string flag = argument.substr(0, argument.find('='));
   std::ranges::replace(flag, '_', '-');
   return flag;
+}
+
+/// What follows the flag, after a '=' or as the next word. None if the flag is not given.
+std::optional<std::string> flag_value(const std::vector<std::string>& arguments,
+                                      std::string_view flag) {
+  const auto found = std::ranges::find(arguments, flag, flag_of);
+  if (found == arguments.end()) return std::nullopt;
+  if (found->size() > flag.size()) return found->substr(flag.size() + 1);
+  const auto next = found + 1;
+  return next != arguments.end() && !next->starts_with("--") ? *next : "";
 }
 
 }  // namespace
@@ -30,13 +41,13 @@ std::vector<std::string> with_defaults(std::vector<std::string> command,
 }
 
 std::string argument_conflict(const DeviceConfig& config, const Settings& settings) {
-  const std::string line =
-      join(with_defaults(config.agent.arguments, settings.agent.arguments), " ") + ' ';
-  const bool shared = contains(line, "--replicas") && !contains(line, "--replicas=1 ") &&
-                      !contains(line, "--replicas 1 ");
-  if (!shared || !contains(line, "--require-clean ")) return "";
-  return "require-clean cannot go with replicas, since a shared GPU is never clean; take one out "
-         "of spec.devicePlugin.devicePluginArguments or the chart's agent.args";
+  const auto arguments = with_defaults(config.agent.arguments, settings.agent.arguments);
+  const auto conflict = kube_api::sharing_conflict(
+      flag_value(arguments, "--require-clean").value_or("false") != "false",
+      parse_integer<int>(flag_value(arguments, "--replicas").value_or("")).value_or(1));
+  if (conflict.empty()) return "";
+  return conflict +
+         "; take one out of spec.devicePlugin.devicePluginArguments or the chart's agent.args";
 }
 
 }  // namespace gpuyard::kube_operator

@@ -115,6 +115,8 @@ TEST(Spec, IsRefusedWhereItsAgentsWouldNotStart) {
   EXPECT_TRUE(refused("replicas: '10', require-clean: 'true'", {}));
   EXPECT_TRUE(refused("replicas: '2'", {"--require-clean"}));
   EXPECT_TRUE(refused("require-clean: 'true'", {"--replicas", "2"}));
+  EXPECT_TRUE(refused("replicas: '2'", {"--require_clean=true"}));
+  EXPECT_FALSE(refused("replicas: '2'", {"--require-clean=false"}));
   EXPECT_FALSE(refused("replicas: '1', require-clean: 'true'", {"--replicas", "2"}));
 }
 
