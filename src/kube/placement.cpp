@@ -36,10 +36,9 @@ struct Grouping {
     if (from != to) std::ranges::replace(group, from, to);
   }
 
-  void enter(std::size_t card, unsigned& groups, unsigned& their_free) {
-    if (chosen[group[card]]++ > 0) return;
-    ++groups;
-    their_free += free[group[card]];
+  [[nodiscard]] bool is_new(std::size_t card) const { return chosen[group[card]] == 0; }
+  [[nodiscard]] unsigned newly_free(std::size_t card) const {
+    return is_new(card) ? free[group[card]] : 0;
   }
 
   std::vector<std::size_t> group;
@@ -135,17 +134,22 @@ class Search {
     return sum;
   }
 
-  Cost push(std::size_t card, const Cost& cost) {
-    return push(card, cost, distance_to_chosen(card));
+  /// The cost once `card`, at that distance from those chosen, is chosen too.
+  [[nodiscard]] Cost cost_with(std::size_t card, const Cost& cost, std::uint64_t distance) const {
+    return {cost.hives + (hives_.is_new(card) ? 1U : 0U),
+            cost.numa_nodes + (numa_nodes_.is_new(card) ? 1U : 0U),
+            cost.distance + distance,
+            cost.free_on_cards + stock_[card].free,
+            cost.free_in_hives + hives_.newly_free(card),
+            cost.free_on_numa_nodes + numa_nodes_.newly_free(card)};
   }
 
-  Cost push(std::size_t card, Cost cost, std::uint64_t distance) {
-    cost.distance += distance;
-    cost.free_on_cards += stock_[card].free;
-    hives_.enter(card, cost.hives, cost.free_in_hives);
-    numa_nodes_.enter(card, cost.numa_nodes, cost.free_on_numa_nodes);
+  Cost push(std::size_t card, const Cost& cost) {
+    const Cost after = cost_with(card, cost, distance_to_chosen(card));
+    ++hives_.chosen[hives_.group[card]];
+    ++numa_nodes_.chosen[numa_nodes_.group[card]];
     chosen_.push_back(card);
-    return cost;
+    return after;
   }
 
   void pop() {
@@ -199,14 +203,13 @@ class Search {
       for (std::size_t i = 0; i < left.size(); ++i) {
         if (i >= more && reach + stock_[left[i]].free < wanted_) break;
         if (seeding && i != seed) continue;
-        const Promise with = promise_of(push(left[i], cost, distance[left[i]]));
-        pop();
+        const Promise with = promise_of(cost_with(left[i], cost, distance[left[i]]));
         if (cheapest && *cheapest <= with) continue;
         cheapest = with;
         pick = i;
       }
       const std::size_t card = left[pick];
-      cost = push(card, cost, distance[card]);
+      cost = push(card, cost);
       left.erase(left.begin() + static_cast<std::ptrdiff_t>(pick));
       for (const std::size_t other : left)
         distance[other] += distances_[card * stock_.size() + other];
