@@ -30,6 +30,8 @@ add_link_options(LINKER:--as-needed)
 if(GPUYARD_SANITIZE)
   add_compile_options(-fsanitize=${GPUYARD_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${GPUYARD_SANITIZE})
+  # The sanitizers' tables would otherwise need millions of relocations at every start.
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -no-pie")
 endif()
 
 find_program(GPUYARD_CCACHE ccache)

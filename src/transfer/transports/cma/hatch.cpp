@@ -16,6 +16,17 @@ std::size_t page_bytes() {
   return static_cast<std::size_t>(::getpagesize());
 }
 
+/// The kernel copies through the start of a page of its own. AMD's cores take several times as long
+/// for that where the other address is just off a page's start, as what malloc returns often is.
+bool copies_slowly([[maybe_unused]] std::uint64_t address) {
+#ifdef __x86_64__
+  constexpr std::uint64_t near = 31;
+  return __builtin_cpu_is("amd") && address % 4096 != 0 && (address + near) % 4096 <= 2 * near;
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 Latch::Latch()
@@ -49,6 +60,9 @@ Hatch::Hatch(int pid, int latch_fd, Guard guard)
 }
 
 bool Hatch::move(bool writes, iovec local, std::uint64_t remote) {
+  if (copies_slowly(reinterpret_cast<std::uintptr_t>(local.iov_base)) || copies_slowly(remote)) {
+    return false;
+  }
   if (pieces_ == nullptr || in_use_.test_and_set(std::memory_order_acquire)) return false;
   pieces_[0] = local;
   const ssize_t moved =

@@ -48,7 +48,7 @@ class Hatch {
   /// `latch_fd` is the target's. Where /proc does not allow it, the hatch stays shut.
   Hatch(int pid, int latch_fd, Guard guard);
 
-  /// False if not all was moved, for whatever reason.
+  /// False if not all was moved, for whatever reason, or if this is not the faster way.
   bool move(bool writes, iovec local, std::uint64_t remote);
 
  private:
