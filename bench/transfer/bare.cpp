@@ -16,6 +16,9 @@
 namespace gpuyard::bench {
 namespace {
 
+/// Whether to write, and the shape. A shorter one would slow the copies: see transfer/aliasing.hpp.
+using Header = std::array<std::uint8_t, 64>;
+
 /// False if the connection has ended.
 bool move_all(bool sends, int socket, Pieces pieces) {
   for (std::size_t next = 0; next < pieces.size();) {
@@ -86,7 +89,7 @@ void bare_file(bool writes, int fd, const Pieces& local,
 }
 
 void bare_tcp(bool writes, int socket, std::uint8_t shape, const Pieces& local) {
-  std::array<std::uint8_t, 2> header{writes, shape};
+  Header header{writes, shape};
   Pieces out{{header.data(), header.size()}};
   if (writes) out.insert(out.end(), local.begin(), local.end());
   if (!move_all(true, socket, std::move(out)) ||
@@ -96,7 +99,7 @@ void bare_tcp(bool writes, int socket, std::uint8_t shape, const Pieces& local) 
 }
 
 void serve_bare_tcp(int socket, const std::vector<Pieces>& shapes) {
-  for (std::array<std::uint8_t, 2> header{};;) {
+  for (Header header{};;) {
     const auto spin_until = Deadline::after(Seconds(200e-6));
     while (::recv(socket, header.data(), header.size(), MSG_DONTWAIT) <= 0) {
       if (!spin_until.passed()) continue;

@@ -87,5 +87,36 @@ TEST_P(RandomOperations, LargeScatteredRequestsArriveWholeBeforeTheirNotificatio
   }
 }
 
+// There a block takes another way, or is padded: see transfer/aliasing.hpp.
+TEST_P(RandomOperations, BlocksJustOffAPagesStartArriveExactly) {
+  constexpr std::size_t page = 4 * kib;
+  LocalEnd local("local", 10 * page, options());
+  LocalEnd target("target", 10 * page, options());
+  const Peer peer = local.agent.add_peer(target.agent.metadata());
+  const auto place = [](const LocalEnd& end, std::size_t within_page) {
+    return page - reinterpret_cast<std::uintptr_t>(end.start) % page + within_page;
+  };
+  std::uint64_t seed = 0;
+  for (const std::size_t bytes : {page, 8 * page}) {
+    for (const auto& [first, second] : {std::pair(0, 0), {16, 16}, {0, 48}, {48, 16}, {4080, 64}}) {
+      for (const Operation operation : {Operation::write, Operation::read}) {
+        std::string ours = random_text(local.size, ++seed);
+        std::string theirs = random_text(target.size, ++seed);
+        local.load(ours);
+        target.load(theirs);
+        const std::size_t here = place(local, first);
+        const std::size_t there = place(target, second);
+        local.agent
+            .request(operation, local.region.slice(here, bytes), peer,
+                     target.region.slice(there, bytes))
+            .run();
+        if (operation == Operation::write) ours.copy(&theirs[there], bytes, here);
+        if (operation == Operation::read) theirs.copy(&ours[here], bytes, there);
+        ASSERT_TRUE(local.contents() == ours && target.contents() == theirs) << seed;
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace gpuyard::transfer::testing

@@ -10,6 +10,8 @@
 //
 //   frame:  FrameHeader, the extents after the first, the body, and for `write` the data
 //   reply:  ReplyHeader and its text; or for `data`, the data and a closing ReplyHeader
+//
+// The body of a `write` or `read` is padding. A target may send a read's back before the data.
 
 namespace gpuyard::transfer::detail {
 

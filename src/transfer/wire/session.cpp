@@ -189,10 +189,12 @@ void Session::write() {
 }
 
 void Session::read() {
-  const ReplyHeader opening{.kind = ReplyKind::data, .value = frame_.data_bytes()};
+  const ReplyHeader opening{.kind = ReplyKind::data,
+                            .value = frame_.body.size() + frame_.data_bytes()};
   ReplyHeader closing;
   cursor_.clear();
   cursor_.add(&opening, sizeof opening);
+  cursor_.add(frame_.body.data(), frame_.body.size());
   try {
     add_extents_to_cursor();
   } catch (const Error& error) {

@@ -8,6 +8,7 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "transfer/aliasing.hpp"
 #include "transfer/wire/socket.hpp"
 
 namespace gpuyard::transfer::detail {
@@ -19,14 +20,34 @@ constexpr std::size_t max_pending = 256;
 /// A large job keeps this many frames ahead, which bounds what a notification waits behind.
 constexpr std::size_t max_pending_of_large_job = 8;
 
+/// Padding costs the target one more call, which a smaller request does not win back.
+constexpr std::uint64_t least_to_pad = 16U << 10U;
+
 int open_process(int pid) {
   return pid == 0 ? -1 : static_cast<int>(::syscall(SYS_pidfd_open, pid, 0));
+}
+
+/// A socket that has run dry starts at a new page, so the bytes before the data decide where in its
+/// buffers the data lies. This moves it to where neither end's copy aliases.
+std::size_t padding_for(const Plan& plan, std::span<const Segment> segments) {
+  const auto local = reinterpret_cast<std::uintptr_t>(segments.front().local_data());
+  const std::uint64_t remote = segments.front().remote;
+  const std::size_t before = plan.writes()
+                                 ? sizeof(FrameHeader) + (segments.size() - 1) * sizeof(Extent)
+                                 : sizeof(ReplyHeader);
+  std::size_t padding = 0;
+  while (plan.writes() ? copy_aliases(local, before + padding, remote)
+                       : copy_aliases(remote, before + padding, local)) {
+    padding += 16;
+  }
+  return padding;
 }
 
 Call call_for(std::shared_ptr<Job> job, std::size_t batch) {
   const Plan& plan = job->plan();
   const auto segments = plan.batch(batch);
-  return {{plan.writes() ? FrameKind::write : FrameKind::read, plan_extents(plan, segments)},
+  return {{plan.writes() ? FrameKind::write : FrameKind::read, plan_extents(plan, segments),
+           std::string(plan.bytes < least_to_pad ? 0 : padding_for(plan, segments), '\0')},
           std::move(job),
           segments};
 }
@@ -220,8 +241,13 @@ void Stream::take_header(Sequel& sequel) {
   const bool is_read = call.frame.kind == FrameKind::read;
   in_.clear();
   if (header_.kind == ReplyKind::data) {
-    if (!is_read || header_.value != call.frame.data_bytes()) throw Error("it sent unasked data");
+    const std::uint64_t padding = header_.value - call.frame.data_bytes();
+    if (!is_read || (padding != 0 && padding != call.frame.body.size())) {
+      throw Error("it sent unasked data");
+    }
     reading_ = Reading::data;
+    reply_.text.resize(padding);
+    in_.add(reply_.text.data(), reply_.text.size());
     for (const Segment& segment : call.segments) in_.add(segment.local_data(), segment.bytes);
     in_.add(&header_, sizeof header_);
     if (call.discarded) in_.detach_all_but_last();

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 
+#include "transfer/aliasing.hpp"
 #include "transfer/shared_memory.hpp"
 
 namespace gpuyard::transfer::detail {
@@ -16,12 +17,9 @@ std::size_t page_bytes() {
   return static_cast<std::size_t>(::getpagesize());
 }
 
-/// The kernel copies through the start of a page of its own. AMD's cores take several times as long
-/// for that where the other address is just off a page's start, as what malloc returns often is.
-bool copies_slowly([[maybe_unused]] std::uint64_t address) {
+bool runs_on_amd() {
 #ifdef __x86_64__
-  constexpr std::uint64_t near = 31;
-  return __builtin_cpu_is("amd") && address % 4096 != 0 && (address + near) % 4096 <= 2 * near;
+  return __builtin_cpu_is("amd");
 #else
   return false;
 #endif
@@ -60,9 +58,9 @@ Hatch::Hatch(int pid, int latch_fd, Guard guard)
 }
 
 bool Hatch::move(bool writes, iovec local, std::uint64_t remote) {
-  if (copies_slowly(reinterpret_cast<std::uintptr_t>(local.iov_base)) || copies_slowly(remote)) {
-    return false;
-  }
+  const auto here = reinterpret_cast<std::uintptr_t>(local.iov_base);
+  const bool aliases = writes ? copy_aliases(here, 0, remote) : copy_aliases(remote, 0, here);
+  if (aliases && runs_on_amd()) return false;
   if (pieces_ == nullptr || in_use_.test_and_set(std::memory_order_acquire)) return false;
   pieces_[0] = local;
   const ssize_t moved =
