@@ -40,7 +40,13 @@ void RegionIndex::insert(const RegionPointer& region) {
 void RegionIndex::shelve_arrivals() const {
   // In order of address, each goes right after the one before, with no walk through the tree.
   std::ranges::sort(arrivals_, {}, &Arrival::address);
-  for (auto& [address, region] : arrivals_) {
+  for (std::size_t i = 0; i < arrivals_.size(); ++i) {
+    // Sorted, they lie all over the heap.
+    if (constexpr std::size_t ahead = 16; i + ahead < arrivals_.size()) {
+      __builtin_prefetch(&arrivals_[i + ahead].region->serial);
+      __builtin_prefetch(&arrivals_[i + ahead].region->range.id);
+    }
+    auto& [address, region] = arrivals_[i];
     auto& shelf = shelves_[shelf_of(region->range)];
     const Place place(address, region->serial);
     shelf.try_emplace(shelf.end(), place, std::move(region));
