@@ -38,7 +38,7 @@ std::size_t padding_for(const Plan& plan, std::span<const Segment> segments) {
   std::size_t padding = 0;
   while (plan.writes() ? copy_aliases(local, before + padding, remote)
                        : copy_aliases(remote, before + padding, local)) {
-    padding += 16;
+    padding += 64;
   }
   return padding;
 }
