@@ -71,7 +71,7 @@ class Search {
     // No set is better than all there is.
     wanted_ = std::min(wanted_, cost.free_on_cards + most_free(0, more));
 
-    if (ways_to_choose(more) <= 4000) {
+    if (steps_to_try_all(more) < 6500) {
       try_all(0, more, cost);
     } else {
       grow_from_seeds(more, cost);
@@ -113,12 +113,13 @@ class Search {
     }
   }
 
-  [[nodiscard]] double ways_to_choose(std::size_t count) const {
-    double ways = 1;
+  /// Unfinished sets count too: they outnumber the rest when nearly all cards are wanted.
+  [[nodiscard]] double steps_to_try_all(std::size_t count) const {
+    double steps = 1;
     for (std::size_t i = 0; i < count; ++i) {
-      ways = ways * static_cast<double>(candidates_.size() - i) / static_cast<double>(i + 1);
+      steps = steps * static_cast<double>(candidates_.size() + 1 - i) / static_cast<double>(i + 1);
     }
-    return ways;
+    return steps;
   }
 
   /// The most that `count` candidates from `first` on can give.
