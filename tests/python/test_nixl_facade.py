@@ -1,5 +1,7 @@
 """What the real NIXL does otherwise, or cannot do beside this PyTorch."""
 
+import contextlib
+import ctypes
 import gc
 import http.server
 import mmap
@@ -101,15 +103,28 @@ def test_tensors_are_described_and_kept_alive(agent, torch):
     assert alive() is None
 
 
+@contextlib.contextmanager
+def mapped_apart(size):
+    """Memory far from where the kernel puts mappings, lest a new thread's stack take its place."""
+    libc, wish, length = ctypes.CDLL(None), ctypes.c_void_p(1 << 37), ctypes.c_size_t(size)
+    libc.mmap.restype = ctypes.c_void_p
+    rights, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+    assert libc.mmap(wish, length, rights, flags, -1, ctypes.c_long(0)) == wish.value
+    try:
+        yield wish.value
+    finally:
+        libc.munmap(wish, length)
+
+
 @pytest.mark.parametrize("transport", ["cma", "tcp"])
 @pytest.mark.parametrize("size", [64, 1 << 20])
 def test_freed_memory_is_an_error_and_no_crash(transport, size, monkeypatch):
     monkeypatch.setenv("GPUYARD_TRANSPORTS", transport)
     agent, good = nixl.nixl_agent("agent"), np.ones(size, np.uint8)
     kept = register(agent, good)
-    complete(agent, "WRITE", kept, kept, "agent")  # its threads' stacks must not take the place
-    with mmap.mmap(-1, size) as mapped:
-        freed = register(agent, np.frombuffer(mapped, np.uint8))
+    with mapped_apart(size) as address:
+        freed = agent.register_memory([(address, size, 0, "")], "DRAM").trim()
+        complete(agent, "READ", freed, kept, "agent")
     for operation in ("WRITE", "READ"):
         with pytest.raises((nixl.nixlBackendError, nixl.nixlRemoteDisconnectError)):
             complete(agent, operation, freed, kept, "agent")
