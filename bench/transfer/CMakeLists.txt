@@ -1,1 +1,1 @@
-gpuyard_bench(transfer SOURCES bare.cpp)
+gpuyard_bench(transfer SOURCES bare.cpp two_threads.cpp)

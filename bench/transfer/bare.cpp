@@ -56,6 +56,24 @@ Pieces Shape::pieces(std::uint64_t pool, unsigned seed) const {
   return all;
 }
 
+std::vector<Blocks> Blocks::cut(std::size_t bytes) const {
+  std::vector<Blocks> batches;
+  std::size_t filled = bytes;
+  for (std::size_t i = 0; i < local.size(); ++i) {
+    for (std::size_t at = 0; at < local[i].iov_len; at += bytes) {
+      if (filled >= bytes) {
+        batches.emplace_back();
+        filled = 0;
+      }
+      const std::size_t length = std::min(bytes, local[i].iov_len - at);
+      batches.back().local.push_back({static_cast<char*>(local[i].iov_base) + at, length});
+      batches.back().remote.push_back({static_cast<char*>(remote[i].iov_base) + at, length});
+      filled += length;
+    }
+  }
+  return batches;
+}
+
 std::byte* make_pool() {
   void* pool =
       ::mmap(nullptr, pool_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -64,12 +82,15 @@ std::byte* make_pool() {
   return static_cast<std::byte*>(std::memset(pool, 1, pool_bytes));
 }
 
-void bare_memcpy(const Pieces& to, const Pieces& from) {
+void bare_memcpy(bool writes, const Blocks& blocks) {
+  const Pieces& to = writes ? blocks.remote : blocks.local;
+  const Pieces& from = writes ? blocks.local : blocks.remote;
   for (std::size_t i = 0; i < to.size(); ++i)
     std::memcpy(to[i].iov_base, from[i].iov_base, to[i].iov_len);
 }
 
-void bare_cma(bool writes, int pid, const Pieces& local, const Pieces& remote) {
+void bare_cma(bool writes, int pid, const Blocks& blocks) {
+  const auto& [local, remote] = blocks;
   const auto call = writes ? ::process_vm_writev : ::process_vm_readv;
   for (std::size_t at = 0; at < local.size(); at += IOV_MAX) {
     const auto count = std::min<std::size_t>(IOV_MAX, local.size() - at);
@@ -77,11 +98,10 @@ void bare_cma(bool writes, int pid, const Pieces& local, const Pieces& remote) {
   }
 }
 
-void bare_file(bool writes, int fd, const Pieces& local,
-               const std::vector<std::uint64_t>& offsets) {
-  for (std::size_t i = 0; i < local.size(); ++i) {
-    const auto [data, bytes] = local[i];
-    const auto offset = static_cast<off_t>(offsets[i]);
+void bare_file(bool writes, int fd, const Blocks& blocks) {
+  for (std::size_t i = 0; i < blocks.local.size(); ++i) {
+    const auto [data, bytes] = blocks.local[i];
+    const auto offset = reinterpret_cast<off_t>(blocks.remote[i].iov_base);
     if ((writes ? ::pwrite(fd, data, bytes, offset) : ::pread(fd, data, bytes, offset)) < 0) {
       throw_errno("the file");
     }

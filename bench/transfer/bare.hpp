@@ -1,6 +1,6 @@
 #pragma once
 
-// The bare loops: one thread, no checks, no deadlines, and lists that were built beforehand.
+// The bare loops: no checks, no deadlines, and lists that were built beforehand.
 
 #include <sys/uio.h>
 
@@ -22,12 +22,21 @@ struct Shape {
 
 using Pieces = std::vector<iovec>;
 
+/// The blocks of one transfer, in pairs of equal length. In a file, `remote` holds offsets.
+struct Blocks {
+  Pieces local;
+  Pieces remote;
+
+  /// The same bytes in batches of about `bytes`, for threads to share.
+  [[nodiscard]] std::vector<Blocks> cut(std::size_t bytes) const;
+};
+
 /// Touched, on huge pages where the kernel gives them.
 std::byte* make_pool();
 
-void bare_memcpy(const Pieces& to, const Pieces& from);
-void bare_cma(bool writes, int pid, const Pieces& local, const Pieces& remote);
-void bare_file(bool writes, int fd, const Pieces& local, const std::vector<std::uint64_t>& offsets);
+void bare_memcpy(bool writes, const Blocks& blocks);
+void bare_cma(bool writes, int pid, const Blocks& blocks);
+void bare_file(bool writes, int fd, const Blocks& blocks);
 
 /// Vectored TCP: a header that names one of `shapes`, the data, and for a write one byte back. Both
 /// ends spin. The target returns when the connection ends.

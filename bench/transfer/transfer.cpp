@@ -1,11 +1,12 @@
 // usage: bench_transfer [shm] [cma] [tcp] [file] [registration]
-// Measures each transport beside its bare loop, between two processes on this host.
+// Measures each transport beside its best bare loop, between two processes on this host.
 
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <set>
@@ -19,6 +20,7 @@
 #include "gpuyard/transfer/agent.hpp"
 #include "transfer/wire/codec.hpp"
 #include "transfer/wire/socket.hpp"
+#include "two_threads.hpp"
 
 namespace {
 
@@ -27,7 +29,8 @@ using namespace gpuyard::bench;
 using namespace gpuyard::transfer;
 namespace wire = gpuyard::transfer::detail;
 
-constexpr std::array<Shape, 4> shapes{{{16384, 4096}, {1024, 16384}, {1, 64U << 20U}, {1, 4096}}};
+constexpr std::array<Shape, 5> shapes{
+    {{16384, 4096}, {1024, 16384}, {32, 1U << 20U}, {1, 64U << 20U}, {1, 4096}}};
 constexpr unsigned local_seed = 1;
 constexpr unsigned remote_seed = 2;
 constexpr int rounds = 7;
@@ -64,6 +67,15 @@ double seconds_of(const std::function<void()>& work) {
   return median(samples);
 }
 
+/// The time of `copy` on one thread, or on two where that is faster.
+double best_seconds_of(const Blocks& blocks, const std::function<void(const Blocks&)>& copy) {
+  const double alone = seconds_of([&] { copy(blocks); });
+  const auto batches = blocks.cut(1U << 20U);
+  if (batches.size() == 1) return alone;
+  TwoThreads threads(batches.size(), [&](std::size_t index) { copy(batches[index]); });
+  return std::min(alone, seconds_of([&] { threads.run(); }));
+}
+
 class Transports {
  public:
   Transports() {
@@ -73,6 +85,7 @@ class Transports {
     const auto size = wire::receive_exactly(socket_.get(), sizeof(std::uint32_t), soon());
     metadata_ = wire::receive_exactly(socket_.get(), wire::Decoder(size, "it").get<std::uint32_t>(),
                                       soon());
+    target_memory_.reset(::open(fmt::format("/proc/{}/mem", target_.pid()).c_str(), O_RDWR));
     write_all(file_.get(), {reinterpret_cast<char*>(pool_), pool_bytes}, "the file");
   }
 
@@ -87,24 +100,21 @@ class Transports {
 
     for (std::uint8_t index = 0; std::cmp_less(index, shapes.size()); ++index) {
       const Shape& shape = shapes.at(index);
-      const Pieces here = shape.pieces(local.descriptor().address, local_seed);
-      const Pieces there = shape.pieces(
-          transport == "shm" ? mapped.descriptor().address : remote.address, remote_seed);
-      const auto offsets = shape.offsets(remote_seed);
+      const Blocks blocks{
+          shape.pieces(local.descriptor().address, local_seed),
+          shape.pieces(transport == "shm" ? mapped.descriptor().address : remote.address,
+                       remote_seed)};
       DescriptorList ours;
       DescriptorList theirs;
-      for (const iovec& piece : here) ours.add(Descriptor::host(piece.iov_base, piece.iov_len));
-      for (const auto offset : offsets) theirs.add(remote.slice(offset, shape.bytes));
+      for (const iovec& piece : blocks.local)
+        ours.add(Descriptor::host(piece.iov_base, piece.iov_len));
+      for (const auto offset : shape.offsets(remote_seed))
+        theirs.add(remote.slice(offset, shape.bytes));
 
       for (const bool writes : {true, false}) {
         Request request =
             agent.request(writes ? Operation::write : Operation::read, ours, peer, theirs);
-        const auto bare = [&] {
-          if (transport == "shm") bare_memcpy(writes ? there : here, writes ? here : there);
-          if (transport == "cma") bare_cma(writes, target_.pid(), here, there);
-          if (transport == "tcp") bare_tcp(writes, socket_.get(), index, here);
-          if (transport == "file") bare_file(writes, file_.get(), here, offsets);
-        };
+        const auto bare = [&] { return bare_seconds(transport, writes, index, blocks); };
         score(fmt::format("{} {} {} x {}", transport, writes ? "write" : "read", shape.count,
                           format_bytes(shape.bytes)),
               shape, request, bare, board);
@@ -113,15 +123,32 @@ class Transports {
   }
 
  private:
+  [[nodiscard]] double bare_seconds(const std::string& transport, bool writes, std::uint8_t shape,
+                                    const Blocks& blocks) const {
+    if (transport == "tcp") {  // its two ends already take a thread each
+      return seconds_of([&] { bare_tcp(writes, socket_.get(), shape, blocks.local); });
+    }
+    if (transport == "shm") {
+      return best_seconds_of(blocks, [&](const Blocks& some) { bare_memcpy(writes, some); });
+    }
+    if (transport == "file") {
+      return best_seconds_of(blocks,
+                             [&](const Blocks& some) { bare_file(writes, file_.get(), some); });
+    }
+    const double by_calls =
+        best_seconds_of(blocks, [&](const Blocks& some) { bare_cma(writes, target_.pid(), some); });
+    if (shapes.at(shape).count * shapes.at(shape).bytes > 4096) return by_calls;
+    return std::min(by_calls, seconds_of([&] { bare_file(writes, target_memory_.get(), blocks); }));
+  }
+
   static void score(const std::string& name, const Shape& shape, Request& request,
-                    const std::function<void()>& bare, Scoreboard& board) {
+                    const Measure& bare, Scoreboard& board) {
     std::vector<double> posting;
     const auto run = [&] {
       request.run();
       if (shape.count == 16384) posting.push_back(request.telemetry().post_time.count());
     };
-    const Medians seconds =
-        interleave(rounds, [&] { return seconds_of(run); }, [&] { return seconds_of(bare); });
+    const Medians seconds = interleave(rounds, [&] { return seconds_of(run); }, bare);
     const double gigabytes = static_cast<double>(shape.count * shape.bytes) / 1e9;
     if (shape.count * shape.bytes == 4096) {
       fmt::print("{}: {:.2f} us, bare {:.2f} us\n", name, seconds.ours * 1e6,
@@ -139,6 +166,7 @@ class Transports {
   UniqueFd listening_ = wire::listen_tcp(loopback, 0);
   Process target_{
       {.argv = {"/proc/self/exe", "serve", std::to_string(wire::port_of(listening_.get()))}}};
+  UniqueFd target_memory_;
   UniqueFd socket_;
   std::string metadata_;
 };
