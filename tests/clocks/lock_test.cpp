@@ -36,6 +36,7 @@ class Lock : public ::testing::Test {
                                        "touch \"$0\"; exec sleep 500", scratch / "started"}),
                  .own_session = true});
     ASSERT_TRUE(eventually([&] { return exists(scratch / "started"); }));
+    ASSERT_GT(*guardian, 0) << "nothing was locked";  // kill(0) would end the test runner
     ::kill(*guardian, SIGKILL);
     ::kill(-run.pid(), SIGKILL);
     run.wait(Deadline::never());
