@@ -24,10 +24,13 @@ struct AgentArguments {
   bool no_labels = false;
   bool no_condition = false;
   bool remove = false;
+  bool check = false;
   std::string kubelet_directory = options.kubelet_directory;
   std::optional<std::string> plugin_directory;
   std::optional<std::string> pod_resources_directory;
   std::string cdi_directory = options.cdi_directory;
+  std::string journal_directory = options.journal_directory;
+  std::string record_directory = options.record_directory;
 };
 
 /// As kubelet names its Node.
@@ -54,11 +57,17 @@ kube::AgentOptions options_of(const AgentArguments& arguments) {
   options.pod_resources_directory =
       arguments.pod_resources_directory.value_or(options.kubelet_directory / "pod-resources");
   options.cdi_directory = arguments.cdi_directory;
+  options.journal_directory = arguments.journal_directory;
+  options.record_directory = arguments.record_directory;
   return options;
 }
 
 int serve_node(const AgentArguments& arguments) {
   const kube::AgentOptions options = options_of(arguments);
+  if (arguments.check) {
+    kube::check_options(options);
+    return 0;
+  }
   if (arguments.remove) {
     kube::remove_agent(options);
     return 0;
@@ -115,6 +124,19 @@ void declare_reports(Command& command, AgentArguments& arguments) {
       .value_name("[IP:]PORT");
 }
 
+void declare_requests(Command& command, AgentArguments& arguments) {
+  kube::AgentOptions& options = arguments.options;
+  command.flag("--set-partitions", options.set_partitions,
+               "Set the partition modes that the operator asks for");
+  command.flag("--test-runner", options.test_runner, "Run prove when the Node asks for a test");
+  command.flag("--test-unhealthy", options.test_unhealthy,
+               "Run prove on a GPU that turns unhealthy");
+  command.option("--journal-dir", arguments.journal_directory, "Where to journal changes of modes")
+      .value_name("DIR");
+  command.option("--record-dir", arguments.record_directory, "Where to keep the tests' records")
+      .value_name("DIR");
+}
+
 void declare_places(Command& command, AgentArguments& arguments) {
   command.option("--root", arguments.root, "Where the host's / is mounted, or a snapshot of it")
       .value_name("DIR|ARCHIVE");
@@ -147,7 +169,9 @@ void agent(Command& program) {
   auto& arguments = command.arguments<AgentArguments>();
   declare_offer(command, arguments);
   declare_reports(command, arguments);
+  declare_requests(command, arguments);
   declare_places(command, arguments);
+  command.flag("--check", arguments.check, "Check the other flags, and exit");
   command.on_run([&arguments](const Output&) { return serve_node(arguments); });
 }
 

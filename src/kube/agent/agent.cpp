@@ -25,32 +25,6 @@
 namespace gpuyard::kube {
 namespace {
 
-void check_options(const AgentOptions& options) {
-  const auto is_name = [](const std::string& text, std::size_t longest) {
-    return !text.empty() && text.size() <= longest &&
-           text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") == std::string::npos &&
-           !contains(".-", text.substr(text.size() - 1));
-  };
-  if (!is_name(options.node_name, 253)) {
-    throw InputError(
-        fmt::format("'{}' cannot be a Node's name; give --node-name", options.node_name));
-  }
-  if (!is_name(options.owner, 56)) {
-    throw InputError("--owner takes up to 56 lower-case letters, digits, '.' and '-'");
-  }
-  const auto conflict = sharing_conflict(options.require_clean, options.replicas);
-  if (!conflict.empty()) throw InputError(conflict);
-  require_gpu_names(options.exclude);
-  (void)telemetry::prometheus_text({}, options.metrics_prefix);
-  for (const auto& kind : options.label_kinds) {
-    if (std::ranges::count(label_kinds(), kind) > 0) continue;
-    log_line(fmt::format("there is no label {}; there are {}", kind, join(label_kinds(), ", ")));
-  }
-  if (options.allocator == Allocator::dra && options.replicas > 1) {
-    log_line("--replicas does not apply to DRA, where pods share a GPU by sharing its claim");
-  }
-}
-
 /// Only DRA cannot do without the API server.
 std::optional<kube_api::Client> connect(const AgentOptions& options, const std::stop_token& stop) {
   try {
@@ -254,6 +228,32 @@ class Agent {
 };
 
 }  // namespace
+
+void check_options(const AgentOptions& options) {
+  const auto is_name = [](const std::string& text, std::size_t longest) {
+    return !text.empty() && text.size() <= longest &&
+           text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") == std::string::npos &&
+           !contains(".-", text.substr(text.size() - 1));
+  };
+  if (!is_name(options.node_name, 253)) {
+    throw InputError(
+        fmt::format("'{}' cannot be a Node's name; give --node-name", options.node_name));
+  }
+  if (!is_name(options.owner, 56)) {
+    throw InputError("--owner takes up to 56 lower-case letters, digits, '.' and '-'");
+  }
+  const auto conflict = sharing_conflict(options.require_clean, options.replicas);
+  if (!conflict.empty()) throw InputError(conflict);
+  require_gpu_names(options.exclude);
+  (void)telemetry::prometheus_text({}, options.metrics_prefix);
+  for (const auto& kind : options.label_kinds) {
+    if (std::ranges::count(label_kinds(), kind) > 0) continue;
+    log_line(fmt::format("there is no label {}; there are {}", kind, join(label_kinds(), ", ")));
+  }
+  if (options.allocator == Allocator::dra && options.replicas > 1) {
+    log_line("--replicas does not apply to DRA, where pods share a GPU by sharing its claim");
+  }
+}
 
 void run_agent(const Root& root, const AgentOptions& options, const std::stop_token& stop) {
   check_options(options);

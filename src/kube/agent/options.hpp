@@ -28,6 +28,13 @@ struct AgentOptions {
   std::uint64_t idle_memory_mib = 1024;
   Seconds poll_interval{1};
 
+  /// These answer the operator's requests, which kube/common/node_protocol.hpp describes.
+  bool set_partitions = false;
+  bool test_runner = false;
+  bool test_unhealthy = false;
+  std::filesystem::path journal_directory = "/var/lib/gpuyard";
+  std::filesystem::path record_directory = "/var/log/amd-test-runner";
+
   bool labels = true;
   std::vector<std::string> label_kinds;  ///< An empty list asks for all kinds.
   bool feature_labels = false;
