@@ -86,15 +86,20 @@ inline std::optional<int> if_positive(int value) {
   return value > 0 ? std::optional(value) : std::nullopt;
 }
 
-/// A backend's two functions load the runtime on first use, and throw Unavailable without it.
+/// A backend's functions load the runtime on first use, and throw Unavailable without it.
 struct Backend {
   std::vector<DeviceInfo> (*list)();
   std::shared_ptr<DeviceImpl> (*open)(const DeviceInfo& info);
+  /// This is null for an API without addresses.
+  std::optional<int> (*owner_of)(void* address) = nullptr;
 };
 
 Backend hip_backend();
 Backend cuda_backend();
 Backend opencl_backend();
 Backend backend(Api api);
+
+/// Returns what Device::open() wraps.
+std::shared_ptr<DeviceImpl> open_device(const DeviceId& id);
 
 }  // namespace gpuyard::detail

@@ -39,16 +39,14 @@ Buffer DeviceImpl::import_buffer(std::string_view /*exported*/) {
   throw_no_addresses(info);
 }
 
-}  // namespace detail
-
-Device Device::open(const DeviceId& id) {
+std::shared_ptr<DeviceImpl> open_device(const DeviceId& id) {
   // Whoever opens a device shares its context, so that buffers can pass between them.
   static std::mutex mutex;
-  static std::map<DeviceId, std::weak_ptr<detail::DeviceImpl>> opened;
+  static std::map<DeviceId, std::weak_ptr<DeviceImpl>> opened;
   const std::scoped_lock lock(mutex);
-  if (auto impl = opened[id].lock()) return Device(std::move(impl));
+  if (auto impl = opened[id].lock()) return impl;
 
-  const detail::Backend backend = detail::backend(id.api);
+  const Backend backend = detail::backend(id.api);
   const auto devices = backend.list();
   if (id.index < 0 || std::cmp_greater_equal(id.index, devices.size())) {
     throw Unavailable(fmt::format("there is no {}: {} sees {}", to_string(id), to_string(id.api),
@@ -56,7 +54,13 @@ Device Device::open(const DeviceId& id) {
   }
   auto impl = backend.open(devices[static_cast<std::size_t>(id.index)]);
   opened[id] = impl;
-  return Device(std::move(impl));
+  return impl;
+}
+
+}  // namespace detail
+
+Device Device::open(const DeviceId& id) {
+  return Device(detail::open_device(id));
 }
 
 Device Device::open(std::string_view selector) {

@@ -1,6 +1,7 @@
 // Every kernel goes through the vendors' real compilers, which need no GPU.
 
 #include "base/text.hpp"
+#include "device/batch_copier.hpp"
 #include "device/dialect.hpp"
 #include "device/stream/compiler.hpp"
 #include "prove/embedded_ptx.hpp"
@@ -25,7 +26,8 @@ struct Source {
 };
 
 std::vector<Source> all_sources() {
-  return {{proving::workload_kernels, {}, "multiply_add_64"},
+  return {{gather_kernel, {}, "gather"},
+          {proving::workload_kernels, {}, "multiply_add_64"},
           {proving::matrix_product_kernels, {}, "count_differences"},
           {proving::unit_kernels, {}, "unit_transcendental"},
           {solve::solver_kernels, solve::kernel_defines(solve::Real::fp32), "gather"},

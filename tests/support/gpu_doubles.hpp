@@ -38,7 +38,9 @@ struct DoubleGpu {
 /// Whether the double was built, which takes the vendor's header.
 bool have_double(Api api);
 
-/// The environment in which a program sees exactly these CUDA and HIP devices.
+/// The environment in which a program sees exactly these CUDA and HIP devices. A test may add
+/// "cuda_version" or "hip_version" to its JSON, which decide the calls that the driver has, or
+/// "compiler_fails": 1.
 Variables double_variables(const std::vector<DoubleGpu>& gpus);
 
 /// Gives this process and its children two GPUs of each API, for good. It must come before the

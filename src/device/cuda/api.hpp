@@ -4,6 +4,15 @@
 
 namespace gpuyard::detail {
 
+struct CudaCopyAttributes {
+  int source_access_order;
+  MemoryLocation source_hint;
+  MemoryLocation destination_hint;
+  unsigned flags;
+};
+
+inline constexpr int cuda_access_in_stream_order = 1;
+
 /// These are the calls that CUDA has beyond those that it shares with HIP. A device is its ordinal.
 struct CudaCalls : StreamCalls {
   Status (*error_text)(Status status, const char** text);
@@ -17,6 +26,13 @@ struct CudaCalls : StreamCalls {
   Status (*enable_peer)(Handle peer_context, unsigned flags);
   Status (*copy_peer)(void* to, Handle to_context, void* from, Handle from_context,
                       std::size_t bytes, Handle stream);
+  /// CUDA 12.8 added the first of these, and CUDA 13 the second.
+  Status (*copy_batch_12)(void** to, void** from, std::size_t* bytes, std::size_t count,
+                          CudaCopyAttributes* attributes, std::size_t* attribute_starts,
+                          std::size_t attribute_count, std::size_t* failed, Handle stream);
+  Status (*copy_batch)(void** to, void** from, std::size_t* bytes, std::size_t count,
+                       CudaCopyAttributes* attributes, std::size_t* attribute_starts,
+                       std::size_t attribute_count, Handle stream);
 };
 
 namespace cuda_attribute {
@@ -77,6 +93,21 @@ inline constexpr int cuda_exclusive_process_mode = 3;
   X(context_pop, cuCtxPopCurrent_v2)             \
   X(enable_peer, cuCtxEnablePeerAccess)          \
   X(copy_peer, cuMemcpyPeerAsync)
+
+#define GPUYARD_CUDA_OPTIONAL_CALLS(X)            \
+  X(pointer_attribute, cuPointerGetAttribute)     \
+  X(chunk_retain, cuMemRetainAllocationHandle)    \
+  X(chunk_release, cuMemRelease)                  \
+  X(chunk_export, cuMemExportToShareableHandle)   \
+  X(chunk_import, cuMemImportFromShareableHandle) \
+  X(reserve, cuMemAddressReserve)                 \
+  X(unreserve, cuMemAddressFree)                  \
+  X(map, cuMemMap)                                \
+  X(unmap, cuMemUnmap)                            \
+  X(get_access, cuMemGetAccess)                   \
+  X(set_access, cuMemSetAccess)                   \
+  X(copy_batch_12, cuMemcpyBatchAsync)            \
+  X(copy_batch, cuMemcpyBatchAsync_v2)
 
 #define GPUYARD_NVRTC_CALLS(X)                   \
   X(version, nvrtcVersion)                       \

@@ -14,6 +14,7 @@ const CudaCalls& cuda() {
     const SharedLibrary library = *SharedLibrary::open({"libcuda.so.1"});
     CudaCalls calls{};
     GPUYARD_CUDA_CALLS(GPUYARD_BIND_CALL)
+    GPUYARD_CUDA_OPTIONAL_CALLS(GPUYARD_BIND_OPTIONAL_CALL)
     return calls;
   }();
   return loaded;
@@ -64,6 +65,18 @@ class CudaDevice final : public StreamDevice {
                       Handle stream) const override {
     return cuda().copy_peer(to, context_of(to_device), from, context_of(from_device), bytes,
                             stream);
+  }
+
+  Status copy_batch(void** to, void** from, std::size_t* bytes, std::size_t count,
+                    Handle stream) const override {
+    CudaCopyAttributes attributes{.source_access_order = cuda_access_in_stream_order};
+    std::size_t first = 0;
+    std::size_t failed = 0;
+    if (cuda().copy_batch != nullptr) {
+      return cuda().copy_batch(to, from, bytes, count, &attributes, &first, 1, stream);
+    }
+    if (cuda().copy_batch_12 == nullptr) return status_not_supported;
+    return cuda().copy_batch_12(to, from, bytes, count, &attributes, &first, 1, &failed, stream);
   }
 
   [[nodiscard]] std::string describe(Status status) const override {
@@ -123,7 +136,8 @@ Backend cuda_backend() {
   return {[] { return list_stream_devices(cuda(), describe_cuda_status, describe_cuda_device); },
           [](const DeviceInfo& info) -> std::shared_ptr<DeviceImpl> {
             return std::make_shared<CudaDevice>(info);
-          }};
+          },
+          [](void* address) { return owner_of_address(cuda(), describe_cuda_status, address); }};
 }
 
 }  // namespace gpuyard::detail

@@ -26,6 +26,12 @@ struct HipProperties {
 /// From ROCm 6 on, only this attribute says whether the device is an APU.
 inline constexpr int hip_attribute_integrated = 16;
 
+/// From this runtime on, an import takes the file descriptor itself, and not its address.
+inline constexpr int hip_imports_descriptor_by_value = 70100000;
+/// From this runtime on, retaining a chunk counts a reference. Before, a release would take away
+/// the owner's.
+inline constexpr int hip_counts_retained_chunks = 71200000;
+
 /// These are the calls that HIP has beyond those that it shares with CUDA.
 struct HipCalls : StreamCalls {
   const char* (*error_text)(Status status);
@@ -37,6 +43,10 @@ struct HipCalls : StreamCalls {
   Status (*enable_peer)(int peer, unsigned flags);
   Status (*copy_peer)(void* to, int to_device, const void* from, int from_device, std::size_t bytes,
                       Handle stream);
+  /// ROCm 7.1 added this. It needs no attributes.
+  Status (*copy_batch)(void** to, void** from, std::size_t* bytes, std::size_t count,
+                       void* attributes, std::size_t* attribute_starts, std::size_t attribute_count,
+                       std::size_t* failed, Handle stream);
 };
 
 // clang-format off
@@ -80,6 +90,20 @@ struct HipCalls : StreamCalls {
   X(set_device, hipSetDevice)                    \
   X(enable_peer, hipDeviceEnablePeerAccess)      \
   X(copy_peer, hipMemcpyPeerAsync)
+
+#define GPUYARD_HIP_OPTIONAL_CALLS(X)             \
+  X(pointer_attribute, hipPointerGetAttribute)    \
+  X(chunk_retain, hipMemRetainAllocationHandle)   \
+  X(chunk_release, hipMemRelease)                 \
+  X(chunk_export, hipMemExportToShareableHandle)  \
+  X(chunk_import, hipMemImportFromShareableHandle)\
+  X(reserve, hipMemAddressReserve)                \
+  X(unreserve, hipMemAddressFree)                 \
+  X(map, hipMemMap)                               \
+  X(unmap, hipMemUnmap)                           \
+  X(get_access, hipMemGetAccess)                  \
+  X(set_access, hipMemSetAccess)                  \
+  X(copy_batch, hipMemcpyBatchAsync)
 
 #define GPUYARD_HIPRTC_CALLS(X)                  \
   X(version, hiprtcVersion)                      \

@@ -30,6 +30,7 @@ const HipCalls& hip() {
     const SharedLibrary library = *open_runtime();
     HipCalls calls{};
     GPUYARD_HIP_CALLS(GPUYARD_BIND_CALL)
+    GPUYARD_HIP_OPTIONAL_CALLS(GPUYARD_BIND_OPTIONAL_CALL)
     return calls;
   }();
   return loaded;
@@ -67,6 +68,33 @@ class HipDevice final : public StreamDevice {
                       Handle stream) const override {
     return hip().copy_peer(to, to_device.info.id.index, from, from_device.info.id.index, bytes,
                            stream);
+  }
+
+  Status copy_batch(void** to, void** from, std::size_t* bytes, std::size_t count,
+                    Handle stream) const override {
+    if (hip().copy_batch == nullptr) return status_not_supported;
+    std::size_t first = 0;
+    std::size_t failed = 0;
+    const Status status =
+        hip().copy_batch(to, from, bytes, count, nullptr, &first, 0, &failed, stream);
+    if (status != 0) hip().clear_error();
+    return status;
+  }
+
+  void release_retained(Handle chunk) const override {
+    if (runtime_version() >= hip_counts_retained_chunks) StreamDevice::release_retained(chunk);
+  }
+
+  Status import_chunk(Handle* chunk, int fd) const override {
+    return runtime_version() >= hip_imports_descriptor_by_value
+               ? StreamDevice::import_chunk(chunk, fd)
+               : hip().chunk_import(chunk, &fd, handle_type_file_descriptor);
+  }
+
+  [[nodiscard]] int runtime_version() const {
+    int version = 0;
+    check(hip().version(&version), "read the runtime's version");
+    return version;
   }
 
   [[nodiscard]] std::string describe(Status status) const override {
@@ -114,7 +142,8 @@ Backend hip_backend() {
   return {[] { return list_stream_devices(hip(), describe_hip_status, describe_hip_device); },
           [](const DeviceInfo& info) -> std::shared_ptr<DeviceImpl> {
             return std::make_shared<HipDevice>(info);
-          }};
+          },
+          [](void* address) { return owner_of_address(hip(), describe_hip_status, address); }};
 }
 
 std::string hip_runtime_path() {

@@ -11,15 +11,34 @@ using Status = int;
 /// A handle stands for a context, stream, event, module, function or program.
 using Handle = void*;
 
+inline constexpr Status status_invalid_value = 1;
 inline constexpr Status status_out_of_memory = 2;
 inline constexpr Status status_no_device = 100;
 inline constexpr Status status_not_ready = 600;
 inline constexpr Status status_peer_already_enabled = 704;
+inline constexpr Status status_not_supported = 801;
 
 inline constexpr unsigned stream_non_blocking = 1;
 inline constexpr unsigned pinned_portable = 1;
 inline constexpr unsigned ipc_lazy_peer_access = 1;
 
+inline constexpr int pointer_attribute_device_ordinal = 9;
+inline constexpr int handle_type_file_descriptor = 1;
+inline constexpr int handle_type_fabric = 8;  ///< Only CUDA has this.
+inline constexpr int location_device = 1;
+inline constexpr int access_read_write = 3;
+
+struct MemoryLocation {
+  int type;
+  int id;
+};
+
+struct MemoryAccess {
+  MemoryLocation location;
+  int flags;
+};
+
+/// A fabric handle has the same size.
 struct IpcHandle {
   char bytes[64];
 };
@@ -62,6 +81,24 @@ struct StreamCalls {
   Status (*launch)(Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                    Handle stream, void** arguments, void** extra);
+
+  // The rest are null where the driver is too old to have them.
+  Status (*pointer_attribute)(void* value, int attribute, void* address);
+
+  // These manage virtual memory, in which a handle stands for one chunk of physical memory.
+  Status (*chunk_retain)(Handle* chunk, void* address);
+  Status (*chunk_release)(Handle chunk);
+  Status (*chunk_export)(void* shareable, Handle chunk, int type, unsigned long long flags);
+  Status (*chunk_import)(Handle* chunk, void* shareable, int type);
+  Status (*reserve)(void** address, std::size_t bytes, std::size_t alignment, void* wish,
+                    unsigned long long flags);
+  Status (*unreserve)(void* address, std::size_t bytes);
+  Status (*map)(void* address, std::size_t bytes, std::size_t offset, Handle chunk,
+                unsigned long long flags);
+  Status (*unmap)(void* address, std::size_t bytes);
+  Status (*get_access)(unsigned long long* flags, const MemoryLocation* location, void* address);
+  Status (*set_access)(void* address, std::size_t bytes, const MemoryAccess* access,
+                       std::size_t count);
 };
 
 /// These calls are the same for NVRTC and hipRTC.
@@ -79,5 +116,6 @@ struct CompilerCalls {
 
 /// This macro expands one entry of a vendor's list, where `library` and `calls` are in scope.
 #define GPUYARD_BIND_CALL(member, name) library.bind(calls.member, #name);
+#define GPUYARD_BIND_OPTIONAL_CALL(member, name) library.try_bind(calls.member, {#name});
 
 }  // namespace gpuyard::detail

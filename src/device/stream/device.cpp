@@ -60,6 +60,27 @@ std::vector<DeviceInfo> list_stream_devices(const StreamCalls& calls,
   return devices;
 }
 
+std::shared_ptr<StreamDevice> open_stream_device(const DeviceId& id) {
+  if (id.api == Api::opencl) throw Unavailable(to_string(id) + " is not a device of CUDA or HIP");
+  return std::static_pointer_cast<StreamDevice>(open_device(id));
+}
+
+std::optional<int> owner_of_address(const StreamCalls& calls,
+                                    std::string (*describe_status)(Status), void* address) {
+  if (calls.pointer_attribute == nullptr || calls.init(0) != 0) return std::nullopt;
+  int owner = -1;
+  const Status status = calls.pointer_attribute(&owner, pointer_attribute_device_ordinal, address);
+  if (status == 0) return owner >= 0 ? std::optional(owner) : std::nullopt;
+  const std::string why = describe_status(status);  // this also clears HIP's last error
+  if (status != status_invalid_value) return std::nullopt;
+  throw Unavailable(fmt::format("the driver knows no GPU memory at {}: {}", address, why));
+}
+
+Status StreamDevice::import_chunk(Handle* chunk, int fd) const {
+  return calls.chunk_import(chunk, reinterpret_cast<void*>(static_cast<std::intptr_t>(fd)),
+                            handle_type_file_descriptor);
+}
+
 std::optional<PciAddress> pci_address_of(const StreamCalls& calls, int device) {
   std::array<char, 32> text{};
   if (calls.pci_bus_id(text.data(), text.size() - 1, device) != 0) return std::nullopt;
@@ -74,8 +95,8 @@ void StreamDevice::check(Status status, std::string_view action) const {
   throw Error(message);
 }
 
-std::shared_ptr<void> StreamDevice::own(Handle handle, Status (*release)(Handle)) {
-  return {handle, [self = shared_from_this(), release](Handle owned) mutable {
+std::shared_ptr<void> StreamDevice::own(Handle handle, std::function<Status(Handle)> release) {
+  return {handle, [self = shared_from_this(), release = std::move(release)](Handle owned) mutable {
             // A weak_ptr would keep the deleter, and with it the device, alive.
             const auto device = std::move(self);
             try {

@@ -37,7 +37,7 @@ Buffer StreamDevice::allocate(std::size_t bytes) {
   const Current current(*this);
   void* address = nullptr;
   check(calls.allocate(&address, bytes), "allocate " + format_bytes(bytes));
-  return {std::make_shared<StreamMemory>(this, address, own(address, calls.free)), 0, bytes};
+  return adopt(own(address, calls.free), bytes);
 }
 
 PinnedBuffer StreamDevice::allocate_pinned(std::size_t bytes) {
@@ -50,6 +50,11 @@ PinnedBuffer StreamDevice::allocate_pinned(std::size_t bytes) {
 
 Buffer StreamDevice::borrow(void* address, std::size_t bytes) {
   return {std::make_shared<StreamMemory>(this, address, shared_from_this()), 0, bytes};
+}
+
+Buffer StreamDevice::adopt(std::shared_ptr<void> manager, std::size_t bytes) {
+  void* address = manager.get();
+  return {std::make_shared<StreamMemory>(this, address, std::move(manager)), 0, bytes};
 }
 
 std::string StreamDevice::export_buffer(const Buffer& buffer) {
@@ -65,6 +70,11 @@ std::string StreamDevice::export_buffer(const Buffer& buffer) {
   }
   exported.offset = static_cast<std::uint64_t>(static_cast<std::byte*>(buffer.address()) -
                                                static_cast<std::byte*>(base));
+  if (exported.offset + exported.bytes > size) {
+    throw Unavailable(
+        fmt::format("{}: cannot share this memory with another process: it spans allocations",
+                    to_string(info.id)));
+  }
   return {reinterpret_cast<const char*>(&exported), sizeof(exported)};
 }
 
@@ -95,8 +105,7 @@ Buffer StreamDevice::import_buffer(std::string_view text) {
   void* base = nullptr;
   std::size_t size = 0;
   check(calls.address_range(&base, &size, mapping.get()), "measure the mapped memory");
-  const Buffer whole(std::make_shared<StreamMemory>(this, mapping.get(), mapping), 0, size);
-  return whole.slice(exported.offset, exported.bytes);
+  return adopt(mapping, size).slice(exported.offset, exported.bytes);
 }
 
 }  // namespace gpuyard::detail

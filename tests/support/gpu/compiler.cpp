@@ -5,6 +5,7 @@
 
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "support/gpu/model.hpp"
 
 namespace gpuyard::testing::gpu {
 
@@ -39,6 +40,7 @@ std::string add_entry_points(std::string text) {
 }  // namespace
 
 bool Compilation::compile(int option_count, const char* const* options, bool reverse_threads) try {
+  if (configured("compiler_fails", 0) != 0) throw Error("the compiler is broken");
   Header header{};
   for (int i = 0; i < option_count; ++i) {
     const auto option = split(options[i], '=');

@@ -1,6 +1,7 @@
 // libcuda.so.1 on the model, and the check of gpuyard's declarations against the real cuda.h.
 
 #include <cuda.h>
+#include <cudaTypedefs.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -19,6 +20,10 @@
 #undef cuEventElapsedTime
 extern "C" decltype(cuEventElapsedTime_v2) cuEventElapsedTime;
 
+// Likewise the first batched copy is left only as a type.
+#undef cuMemcpyBatchAsync
+extern "C" std::remove_pointer_t<PFN_cuMemcpyBatchAsync_v12080> cuMemcpyBatchAsync;
+
 namespace {
 
 using namespace gpuyard::testing::gpu;
@@ -26,6 +31,24 @@ namespace ours = gpuyard::detail;
 
 using Calls = ours::CudaCalls;
 GPUYARD_CUDA_CALLS(CHECK_CALL)
+GPUYARD_CUDA_OPTIONAL_CALLS(CHECK_CALL)
+CHECK_MEMBER(ours::MemoryLocation, type, CUmemLocation, type)
+CHECK_MEMBER(ours::MemoryLocation, id, CUmemLocation, id)
+CHECK_MEMBER(ours::MemoryAccess, location, CUmemAccessDesc, location)
+CHECK_MEMBER(ours::MemoryAccess, flags, CUmemAccessDesc, flags)
+CHECK_MEMBER(ours::CudaCopyAttributes, source_access_order, CUmemcpyAttributes, srcAccessOrder)
+CHECK_MEMBER(ours::CudaCopyAttributes, source_hint, CUmemcpyAttributes, srcLocHint)
+CHECK_MEMBER(ours::CudaCopyAttributes, destination_hint, CUmemcpyAttributes, dstLocHint)
+CHECK_MEMBER(ours::CudaCopyAttributes, flags, CUmemcpyAttributes, flags)
+static_assert(sizeof(ours::IpcHandle) == sizeof(CUmemFabricHandle));
+static_assert(ours::cuda_access_in_stream_order == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM);
+static_assert(ours::pointer_attribute_device_ordinal == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+static_assert(ours::handle_type_file_descriptor == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+static_assert(ours::handle_type_fabric == CU_MEM_HANDLE_TYPE_FABRIC);
+static_assert(ours::location_device == CU_MEM_LOCATION_TYPE_DEVICE);
+static_assert(ours::access_read_write == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+static_assert(ours::status_invalid_value == CUDA_ERROR_INVALID_VALUE);
+static_assert(ours::status_not_supported == CUDA_ERROR_NOT_SUPPORTED);
 static_assert(ours::status_out_of_memory == CUDA_ERROR_OUT_OF_MEMORY);
 static_assert(ours::status_no_device == CUDA_ERROR_NO_DEVICE);
 static_assert(ours::status_not_ready == CUDA_ERROR_NOT_READY);
@@ -100,9 +123,44 @@ std::string code_for_ptx(std::string_view ptx, const Gpu& gpu) {
   return compilation.code;
 }
 
+CUresult copy_batch(CUdeviceptr* to, CUdeviceptr* from, size_t* bytes, size_t count,
+                    CUmemcpyAttributes* attributes, size_t* starts, size_t attribute_count,
+                    CUstream stream) {
+  return in_context([=](int gpu) {
+    require(attribute_count > 0 && starts[0] == 0 &&
+                attributes[0].srcAccessOrder != CU_MEMCPY_SRC_ACCESS_ORDER_INVALID,
+            Code::invalid_value);
+    model.copy_batch(gpu, as<void*>(to), as<void*>(from), bytes, count, as<Stream>(stream));
+  });
+}
+
+CUresult copy_batch_12(CUdeviceptr* to, CUdeviceptr* from, size_t* bytes, size_t count,
+                       CUmemcpyAttributes* attributes, size_t* starts, size_t attribute_count,
+                       size_t* failed, CUstream stream) {
+  *failed = SIZE_MAX;
+  return copy_batch(to, from, bytes, count, attributes, starts, attribute_count, stream);
+}
+
+CUresult retain_chunk(CUmemGenericAllocationHandle* handle, void* address) {
+  return in_context([=](int) {
+    Chunk* chunk = model.chunk_at(address);
+    require(chunk != nullptr, Code::invalid_value);
+    ++chunk->references;
+    *handle = reinterpret_cast<CUmemGenericAllocationHandle>(chunk);
+  });
+}
+
+bool is_at_least(int version) {
+  return configured("cuda_version", 13000) >= version;
+}
+
 }  // namespace
 
 DEFINE_LIBRARY_HOOKS(model)
+
+EXPORT_IF(is_at_least(11000), cuMemRetainAllocationHandle, retain_chunk)
+EXPORT_IF(is_at_least(12080), cuMemcpyBatchAsync, copy_batch_12)
+EXPORT_IF(is_at_least(13000), cuMemcpyBatchAsync_v2, copy_batch)
 
 CUresult cuInit(unsigned /*flags*/) {
   return call([] { model.start(); });
@@ -195,11 +253,10 @@ CUresult cuMemFree(CUdeviceptr address) {
   return in_context([=](int) { model.release(as(address), false); });
 }
 CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
-  return in_context(
-      [=](int) { require(::posix_memalign(address, 4096, bytes) == 0, Code::out_of_memory); });
+  return in_context([=](int) { *address = model.allocate_pinned(bytes); });
 }
 CUresult cuMemFreeHost(void* address) {
-  return in_context([=](int) { std::free(address); });
+  return in_context([=](int) { model.release_pinned(address); });
 }
 CUresult cuMemGetAddressRange(CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
   return in_context([=](int) { model.address_range(as(address), as<void*>(base), bytes); });
@@ -212,6 +269,61 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* base, CUipcMemHandle handle, unsigned /
 }
 CUresult cuIpcCloseMemHandle(CUdeviceptr base) {
   return in_context([=](int) { model.release(as(base), true); });
+}
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  return call([=] {
+    require(attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, Code::not_supported);
+    *static_cast<int*>(value) = model.owner_of(as(address));
+  });
+}
+CUresult cuMemCreate(CUmemGenericAllocationHandle* chunk, size_t bytes,
+                     const CUmemAllocationProp* properties, unsigned long long /*flags*/) {
+  return call(
+      [=] { *as<Chunk*>(chunk) = model.create_chunk(bytes, properties->requestedHandleTypes); });
+}
+CUresult cuMemRelease(CUmemGenericAllocationHandle chunk) {
+  return call([=] { model.release_chunk(as<Chunk>(chunk)); });
+}
+CUresult cuMemExportToShareableHandle(void* shareable, CUmemGenericAllocationHandle chunk,
+                                      CUmemAllocationHandleType type,
+                                      unsigned long long /*flags*/) {
+  return call([=] { model.export_chunk(as<Chunk>(chunk), type, shareable); });
+}
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* chunk, void* shareable,
+                                        CUmemAllocationHandleType type) {
+  return call([=] {
+    *as<Chunk*>(chunk) =
+        type == CU_MEM_HANDLE_TYPE_FABRIC
+            ? model.import_fabric_chunk(shareable)
+            : model.import_chunk(static_cast<int>(reinterpret_cast<intptr_t>(shareable)));
+  });
+}
+CUresult cuMemAddressReserve(CUdeviceptr* address, size_t bytes, size_t /*alignment*/,
+                             CUdeviceptr /*wish*/, unsigned long long /*flags*/) {
+  return call([=] { *as<void*>(address) = model.reserve(bytes); });
+}
+CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
+  return call([=] { model.unreserve(as(address), bytes); });
+}
+CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t /*offset*/,
+                  CUmemGenericAllocationHandle chunk, unsigned long long /*flags*/) {
+  return call([=] { model.map(as(address), bytes, as<Chunk>(chunk)); });
+}
+CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
+  return call([=] { model.unmap(as(address), bytes); });
+}
+CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc* access,
+                        size_t count) {
+  return call([=] {
+    require(count == 1 && access->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
+                access->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+            Code::invalid_value);
+    model.set_access(as(address), bytes, access->location.id);
+  });
+}
+CUresult cuMemGetAccess(unsigned long long* flags, const CUmemLocation* location,
+                        CUdeviceptr address) {
+  return call([=] { *flags = model.access(as(address), location->id); });
 }
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
   return in_context([=](int gpu) { *stream = as<CUstream_st>(model.make_stream(gpu)); });

@@ -25,6 +25,13 @@ extern "C" hipError_t hipGetDeviceProperties(Properties* properties, int device)
 using Properties = hipDeviceProp_t;
 #endif
 
+// ROCm 7.1 added this call. hip_declarations.cpp holds gpuyard's declaration to a header that has
+// it.
+#if HIP_VERSION < 70100000
+extern "C" hipError_t hipMemcpyBatchAsync(void**, void**, size_t*, size_t, void*, size_t*, size_t,
+                                          size_t*, hipStream_t);
+#endif
+
 namespace {
 
 using namespace gpuyard::testing::gpu;
@@ -33,6 +40,7 @@ namespace ours = gpuyard::detail;
 namespace runtime {
 using Calls = ours::HipCalls;
 GPUYARD_HIP_CALLS(CHECK_CALL)
+GPUYARD_HIP_OPTIONAL_CALLS(CHECK_CALL)
 }  // namespace runtime
 namespace compiler {
 using Calls = ours::CompilerCalls;
@@ -51,6 +59,16 @@ CHECK_FIELD(arch, gcnArchName)
 CHECK_FIELD(clock_khz, clockRate)
 CHECK_FIELD(memory_clock_khz, memoryClockRate)
 CHECK_FIELD(memory_bus_bits, memoryBusWidth)
+CHECK_MEMBER(ours::MemoryLocation, type, hipMemLocation, type)
+CHECK_MEMBER(ours::MemoryLocation, id, hipMemLocation, id)
+CHECK_MEMBER(ours::MemoryAccess, location, hipMemAccessDesc, location)
+CHECK_MEMBER(ours::MemoryAccess, flags, hipMemAccessDesc, flags)
+static_assert(ours::pointer_attribute_device_ordinal == HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+static_assert(ours::handle_type_file_descriptor == hipMemHandleTypePosixFileDescriptor);
+static_assert(ours::location_device == hipMemLocationTypeDevice);
+static_assert(ours::access_read_write == hipMemAccessFlagsProtReadWrite);
+static_assert(ours::status_invalid_value == hipErrorInvalidValue);
+static_assert(ours::status_not_supported == hipErrorNotSupported);
 static_assert(ours::hip_attribute_integrated == hipDeviceAttributeIntegrated);
 static_assert(ours::hipblas_constants.fp32 == HIP_R_32F &&
               ours::hipblas_constants.fp16 == HIP_R_16F);
@@ -83,15 +101,29 @@ hiprtcResult with(hiprtcProgram program, Body body) {
   return HIPRTC_SUCCESS;
 }
 
+int runtime_version() {
+  static const int version = configured("hip_version", 50221153);
+  return version;
+}
+
+hipError_t copy_batch(void** to, void** from, size_t* bytes, size_t count, void* /*attributes*/,
+                      size_t* /*starts*/, size_t /*attribute_count*/, size_t* failed,
+                      hipStream_t stream) {
+  *failed = SIZE_MAX;
+  return call([=] { model.copy_batch(current, to, from, bytes, count, as<Stream>(stream)); });
+}
+
 }  // namespace
 
 DEFINE_LIBRARY_HOOKS(model)
+
+EXPORT_IF(runtime_version() >= 70100000, hipMemcpyBatchAsync, copy_batch)
 
 hipError_t hipInit(unsigned /*flags*/) {
   return call([] {});
 }
 hipError_t hipRuntimeGetVersion(int* version) {
-  return call([=] { *version = 50221153; });
+  return call([=] { *version = runtime_version(); });
 }
 const char* hipGetErrorString(hipError_t error) {
   return error == hipErrorOutOfMemory ? "out of memory" : "refused";
@@ -160,10 +192,10 @@ hipError_t hipFree(void* address) {
   return call([=] { model.release(address, false); });
 }
 hipError_t hipHostMalloc(void** address, size_t bytes, unsigned /*flags*/) {
-  return call([=] { require(::posix_memalign(address, 4096, bytes) == 0, Code::out_of_memory); });
+  return call([=] { *address = model.allocate_pinned(bytes); });
 }
 hipError_t hipHostFree(void* address) {
-  return call([=] { std::free(address); });
+  return call([=] { model.release_pinned(address); });
 }
 hipError_t hipMemGetAddressRange(hipDeviceptr_t* base, size_t* bytes, hipDeviceptr_t address) {
   return call([=] { model.address_range(address, base, bytes); });
@@ -176,6 +208,71 @@ hipError_t hipIpcOpenMemHandle(void** base, hipIpcMemHandle_t handle, unsigned /
 }
 hipError_t hipIpcCloseMemHandle(void* base) {
   return call([=] { model.release(base, true); });
+}
+hipError_t hipPointerGetAttribute(void* value, hipPointer_attribute attribute, void* address) {
+  return call([=] {
+    require(attribute == HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL, Code::not_supported);
+    *static_cast<int*>(value) = model.owner_of(address);
+  });
+}
+hipError_t hipMemCreate(hipMemGenericAllocationHandle_t* chunk, size_t bytes,
+                        const hipMemAllocationProp* properties, unsigned long long /*flags*/) {
+  return call(
+      [=] { *as<Chunk*>(chunk) = model.create_chunk(bytes, properties->requestedHandleType); });
+}
+// Up to ROCm 7.2 this follows a null pointer for memory from hipMalloc, and counts no reference.
+hipError_t hipMemRetainAllocationHandle(hipMemGenericAllocationHandle_t* handle, void* address) {
+  return call([=] {
+    const bool is_repaired = runtime_version() >= 71200000;
+    Chunk* chunk = model.chunk_at(address);
+    if (chunk == nullptr && !is_repaired) std::abort();
+    require(chunk != nullptr, Code::invalid_value);
+    if (is_repaired) ++chunk->references;
+    *as<Chunk*>(handle) = chunk;
+  });
+}
+hipError_t hipMemRelease(hipMemGenericAllocationHandle_t chunk) {
+  return call([=] { model.release_chunk(as<Chunk>(chunk)); });
+}
+hipError_t hipMemExportToShareableHandle(void* shareable, hipMemGenericAllocationHandle_t chunk,
+                                         hipMemAllocationHandleType type,
+                                         unsigned long long /*flags*/) {
+  return call([=] { model.export_chunk(as<Chunk>(chunk), type, shareable); });
+}
+hipError_t hipMemImportFromShareableHandle(hipMemGenericAllocationHandle_t* chunk, void* shareable,
+                                           hipMemAllocationHandleType /*type*/) {
+  return call([=] {
+    *as<Chunk*>(chunk) = model.import_chunk(
+        runtime_version() >= 70100000 ? static_cast<int>(reinterpret_cast<intptr_t>(shareable))
+                                      : *static_cast<int*>(shareable));
+  });
+}
+hipError_t hipMemAddressReserve(void** address, size_t bytes, size_t /*alignment*/, void* /*wish*/,
+                                unsigned long long /*flags*/) {
+  return call([=] { *address = model.reserve(bytes); });
+}
+hipError_t hipMemAddressFree(void* address, size_t bytes) {
+  return call([=] { model.unreserve(address, bytes); });
+}
+hipError_t hipMemMap(void* address, size_t bytes, size_t /*offset*/,
+                     hipMemGenericAllocationHandle_t chunk, unsigned long long /*flags*/) {
+  return call([=] { model.map(address, bytes, as<Chunk>(chunk)); });
+}
+hipError_t hipMemUnmap(void* address, size_t bytes) {
+  return call([=] { model.unmap(address, bytes); });
+}
+hipError_t hipMemSetAccess(void* address, size_t bytes, const hipMemAccessDesc* access,
+                           size_t count) {
+  return call([=] {
+    require(count == 1 && access->location.type == hipMemLocationTypeDevice &&
+                access->flags == hipMemAccessFlagsProtReadWrite,
+            Code::invalid_value);
+    model.set_access(address, bytes, access->location.id);
+  });
+}
+hipError_t hipMemGetAccess(unsigned long long* flags, const hipMemLocation* location,
+                           void* address) {
+  return call([=] { *flags = model.access(address, location->id); });
 }
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned /*flags*/) {
   return call([=] { *stream = as<ihipStream_t>(model.make_stream(current)); });

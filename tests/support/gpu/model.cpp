@@ -60,6 +60,11 @@ void crash() {
 
 }  // namespace
 
+int configured(const char* name, int otherwise) {
+  const Json setup = Json::parse(environment("GPUYARD_GPU_DOUBLES").value_or("{}"), "the set-up");
+  return setup.get<std::optional<int>>(name).value_or(otherwise);
+}
+
 Model::Model(std::string api, std::string arch, std::vector<const char*> visibility_variables)
     : api_(std::move(api)),
       arch_(std::move(arch)),
@@ -139,6 +144,7 @@ void Model::destroy_stream(int current, Stream* stream) {
 }
 
 void Model::upload(int current, void* to, const void* from, std::size_t bytes, Stream* stream) {
+  ++copy_calls_;
   char* target = backing(current, to, bytes);
   stream_of(current, stream)->pending.push_back({"upload", copy_seconds(bytes), [=] {
                                                    return static_cast<char*>(
@@ -148,6 +154,7 @@ void Model::upload(int current, void* to, const void* from, std::size_t bytes, S
 }
 
 void Model::download(int current, void* to, const void* from, std::size_t bytes, Stream* stream) {
+  ++copy_calls_;
   const char* source = backing(current, from, bytes);
   stream_of(current, stream)->pending.push_back({"download", copy_seconds(bytes), [=] {
                                                    return static_cast<char*>(
@@ -158,6 +165,11 @@ void Model::download(int current, void* to, const void* from, std::size_t bytes,
 
 void Model::copy(int current, void* to, int to_gpu, const void* from, int from_gpu,
                  std::size_t bytes, Stream* stream) {
+  ++copy_calls_;
+  if (to_gpu == current && from_gpu == current) {
+    to_gpu = reached_owner(current, to, bytes);
+    from_gpu = reached_owner(current, from, bytes);
+  }
   char* target = backing(to_gpu, to, bytes);
   const char* source = backing(from_gpu, from, bytes);
   const bool staged = to_gpu != from_gpu && !gpu(from_gpu).peers.contains(to_gpu);
@@ -165,6 +177,28 @@ void Model::copy(int current, void* to, int to_gpu, const void* from, int from_g
       ->pending.push_back(
           {to_gpu == from_gpu ? "copy" : "peer copy", copy_seconds(bytes) * (staged ? 4 : 1),
            [=] { return static_cast<char*>(std::memmove(target, source, bytes)) + bytes / 2; }});
+}
+
+// The drivers promise no order within a batch, so this one runs backwards.
+void Model::copy_batch(int current, void* const* to, void* const* from, const std::size_t* bytes,
+                       std::size_t count, Stream* stream) {
+  ++copy_calls_;
+  require(count > 0, Code::invalid_value);
+  const auto on_host = [&](void* address, std::size_t size) {
+    require(size > 0, Code::invalid_value);
+    return is_pinned(address, size) ? static_cast<char*>(address) : host_address(address, size);
+  };
+  while (count-- > 0) {
+    const std::size_t size = bytes[count];
+    char* target = on_host(to[count], size);
+    const char* source = on_host(from[count], size);
+    const char* name = target == to[count] ? "download" : source == from[count] ? "upload" : "copy";
+    stream_of(current, stream)->pending.push_back({name, copy_seconds(size), [=] {
+                                                     return static_cast<char*>(
+                                                                std::memcpy(target, source, size)) +
+                                                            size / 2;
+                                                   }});
+  }
 }
 
 void Model::fill(int current, void* to, int byte, std::size_t bytes, Stream* stream) {
@@ -182,11 +216,17 @@ void Model::launch(int current, const Function& function, unsigned groups, unsig
   require(groups > 0 && group_size > 0 && group_size <= 1024, Code::invalid_value);
   std::vector<void*> slots(function.sizes.size());
   char* first_buffer = nullptr;
+  bool has_table = false;  // a kernel may find addresses of the device in pinned memory
+  ++launches_;
   for (std::size_t i = 0; i < slots.size(); ++i) {
     const auto size = static_cast<std::size_t>(function.sizes[i]);
     std::memcpy(static_cast<void*>(&slots[i]), arguments[i], size == 0 ? sizeof(void*) : size);
     if (size != 0 || slots[i] == nullptr) continue;
-    slots[i] = backing(current, slots[i], 0);
+    if (is_pinned(slots[i], 1)) {
+      has_table = true;
+    } else {
+      slots[i] = backing(current, slots[i], 0);
+    }
     if (first_buffer == nullptr) first_buffer = static_cast<char*>(slots[i]);
   }
   const Gpu& owner = gpu(current);
@@ -195,9 +235,11 @@ void Model::launch(int current, const Function& function, unsigned groups, unsig
   };
   const std::array units{owner.compute_units, unit_with("wrong unit"), unit_with("idle unit")};
   stream_of(current, stream)
-      ->pending.push_back({function.name, seconds_per_thread * groups * group_size, [=] {
+      ->pending.push_back({function.name, seconds_per_thread * groups * group_size, [=, this] {
                              function.set_units(units[0], units[1], units[2]);
+                             if (has_table) expose(current, true);
                              function.run(slots.data(), groups, group_size);
+                             if (has_table) expose(current, false);
                              return first_buffer;
                            }});
 }

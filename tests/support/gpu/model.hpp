@@ -36,6 +36,7 @@ enum class Code {
   not_ready = 600,
   illegal_address = 700,
   peer_already_enabled = 704,
+  not_supported = 801,
 };
 
 inline void require(bool condition, Code otherwise) {
@@ -68,6 +69,14 @@ struct Gpu {
 };
 
 struct Allocation;
+
+/// A Chunk is physical memory from cuMemCreate or hipMemCreate.
+struct Chunk {
+  UniqueFd file;
+  std::size_t bytes;
+  int handle_types;
+  int references = 1;  ///< Mappings do not count here.
+};
 
 struct Stream {
   struct Step {
@@ -105,6 +114,9 @@ struct Module {
   std::deque<Function> functions;
 };
 
+/// Returns a number of the set-up, such as "cuda_version", even before the driver has started.
+int configured(const char* name, int otherwise);
+
 class Model {
  public:
   Model(std::string api, std::string arch, std::vector<const char*> visibility_variables);
@@ -135,12 +147,37 @@ class Model {
   void export_handle(void* base, char* handle);
   void* open_handle(int current, const char* handle);
 
+  int owner_of(const void* address);
+  void* allocate_pinned(std::size_t bytes);
+  void release_pinned(void* address);
+
+  Chunk* create_chunk(std::size_t bytes, int handle_types);
+  /// Returns the chunk that is mapped at `address`, or null for other device memory.
+  Chunk* chunk_at(const void* address);
+  void release_chunk(Chunk* chunk);
+  /// `shareable` is an int for a file descriptor, and 64 bytes for a fabric handle.
+  void export_chunk(Chunk* chunk, int handle_type, void* shareable);
+  Chunk* import_chunk(int fd);
+  Chunk* import_fabric_chunk(const void* handle);
+  void* reserve(std::size_t bytes);
+  void unreserve(void* address, std::size_t bytes);
+  void map(void* address, std::size_t bytes, Chunk* chunk);
+  void unmap(void* address, std::size_t bytes);
+  void set_access(void* address, std::size_t bytes, int gpu);
+  unsigned long long access(const void* address, int gpu);
+
+  /// Returns the number of "copy calls", kernels included, "launches", references to "chunks", or
+  /// their "mappings".
+  [[nodiscard]] std::size_t counter(std::string_view name) const;
+
   Stream* make_stream(int current);
   void destroy_stream(int current, Stream* stream);
   void upload(int current, void* to, const void* from, std::size_t bytes, Stream* stream);
   void download(int current, void* to, const void* from, std::size_t bytes, Stream* stream);
   void copy(int current, void* to, int to_gpu, const void* from, int from_gpu, std::size_t bytes,
             Stream* stream);
+  void copy_batch(int current, void* const* to, void* const* from, const std::size_t* bytes,
+                  std::size_t count, Stream* stream);
   void fill(int current, void* to, int byte, std::size_t bytes, Stream* stream);
   void launch(int current, const Function& function, unsigned groups, unsigned group_size,
               void** arguments, Stream* stream);
@@ -161,6 +198,15 @@ class Model {
   Allocation& allocation_at(const void* address, std::size_t bytes);
   /// Where the host holds the bytes at a device address of `gpu`.
   char* backing(int gpu, const void* address, std::size_t bytes);
+  [[nodiscard]] bool is_pinned(const void* address, std::size_t bytes) const;
+  /// Returns whether `gpu` has the allocation in its address space.
+  bool reaches(int gpu, const Allocation& allocation);
+  /// Returns the GPU that holds this memory, which must be `gpu` or a peer that it reaches.
+  int reached_owner(int gpu, const void* address, std::size_t bytes);
+  /// Makes the addresses that `gpu` reaches usable by the host's code of a kernel, or unusable.
+  void expose(int gpu, bool usable);
+  Chunk* keep_chunk(UniqueFd file, std::size_t bytes, int handle_types);
+  Allocation& reserve_for(int gpu, std::size_t bytes);
   void* adopt(int gpu, UniqueFd file, std::size_t bytes, bool imported);
   const std::shared_ptr<Stream>& stream_of(int current, Stream* stream);
   void apply_visibility(const std::string& setting);
@@ -176,6 +222,10 @@ class Model {
   std::map<int, UniqueFd> claims_;
   std::vector<Gpu> gpus_;
   std::map<const char*, std::shared_ptr<Allocation>, std::greater<>> allocations_;
+  std::map<const char*, std::size_t, std::greater<>> pinned_;
+  std::map<Chunk*, std::shared_ptr<Chunk>> chunks_;
+  std::size_t copy_calls_ = 0;
+  std::size_t launches_ = 0;
   std::map<Stream*, std::shared_ptr<Stream>> streams_;
 };
 

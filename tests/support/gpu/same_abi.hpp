@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <type_traits>
 
 namespace gpuyard::testing::gpu {
@@ -33,3 +34,18 @@ static_assert(!passed_alike<int*, unsigned long*>() && !passed_alike<int, float>
 /// Checks one entry of a list of calls, where `Calls` is the struct that holds them.
 #define CHECK_CALL(member, name) \
   static_assert(gpuyard::testing::gpu::same_abi(Calls{}.member, &(name)), #name);
+
+/// Checks that a member of gpuyard's struct lies where the vendor's does.
+#define CHECK_MEMBER(Ours, our_name, Theirs, their_name)                    \
+  static_assert(offsetof(Ours, our_name) == offsetof(Theirs, their_name) && \
+                sizeof(Ours::our_name) == sizeof(Theirs::their_name));
+
+/// Exports `function` as `name` only where `condition` holds when a program looks the name up, as
+/// an older driver lacks the newer calls.
+#define EXPORT_IF(condition, name, function)                                                  \
+  extern "C" {                                                                                \
+  static decltype(&(function)) resolve_##name() {                                             \
+    return (condition) ? &(function) : nullptr;                                               \
+  }                                                                                           \
+  decltype(function) exported_##name __asm__(#name) __attribute__((ifunc("resolve_" #name))); \
+  }
