@@ -1,5 +1,5 @@
 """Importing this puts gpuyard's NIXL facade in its place."""
 
-import gpuyard.nixl
+from gpuyard.nixl._switch import stand_in
 
-gpuyard.nixl.install()
+stand_in(__name__)
