@@ -1,10 +1,12 @@
 #include "memory.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <nanobind/ndarray.h>
 
 #include <cstring>
 
+#include "base/file.hpp"
 #include "base/text.hpp"
 
 namespace gpuyard::python {
@@ -114,6 +116,31 @@ std::vector<std::uint64_t> numbers_of_array(const Py_buffer& view, std::size_t c
   return numbers;
 }
 
+/// Opens all the files or none, and releases the GIL once. Each row is a path and its flags.
+nb::list open_files(const nb::list& rows) {
+  std::vector<std::pair<std::string, int>> wanted;
+  for (const nb::handle row : rows) wanted.emplace_back(text_of(row[0]), nb::cast<int>(row[1]));
+  std::vector<UniqueFd> files;
+  unlocked([&] {
+    for (const auto& [path, flags] : wanted) {
+      if (path.find('\0') != std::string::npos) throw InputError("a path holds a NUL byte");
+      files.emplace_back(::open(path.c_str(), flags | O_CLOEXEC, 0644));
+      if (!files.back()) {
+        throw Error(fmt::format("cannot open {}: {}", printable(path), errno_text(errno)));
+      }
+    }
+  });
+  nb::list descriptors;
+  for (UniqueFd& file : files) descriptors.append(file.release());
+  return descriptors;
+}
+
+void close_files(const nb::list& descriptors) {
+  std::vector<UniqueFd> files;
+  for (const nb::handle fd : descriptors) files.emplace_back(nb::cast<int>(fd));
+  if (!files.empty()) unlocked([&] { files.clear(); });
+}
+
 }  // namespace
 
 Memory::Memory(nb::handle owner) {
@@ -158,6 +185,8 @@ void bind_memory(nb::module_& module) {
       .def_prop_ro("api", [](const Memory& memory) {
         return memory.api != nullptr ? nb::object(nb::str(memory.api)) : nb::none();
       });
+  module.def("open_files", &open_files);
+  module.def("close_files", &close_files);
   module.def("pack", [](nb::handle table, std::size_t columns) {
     const auto numbers = whole_numbers(table, columns);
     return nb::bytes(numbers.data(), numbers.size() * sizeof(std::uint64_t));

@@ -101,9 +101,14 @@ void bind_bucket(nb::module_& module) {
            [](const Self& self, nb::handle key) {
              unlocked([&, text = text_of(key)] { self->remove(text); });
            })
-      .def("size_of", [](const Self& self, nb::handle key) {
-        const auto bytes = unlocked([&, text = text_of(key)] { return self->size_of(text); });
-        return bytes ? nb::cast(*bytes) : nb::none();
+      .def("sizes_of", [](const Self& self, const nb::list& keys) {
+        std::vector<std::string> texts;
+        for (const nb::handle key : keys) texts.push_back(text_of(key));
+        nb::list sizes;
+        for (const auto& bytes : unlocked([&] { return self->sizes_of(texts); })) {
+          sizes.append(bytes ? nb::cast(*bytes) : nb::none());
+        }
+        return sizes;
       });
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "device/list.hpp"
+#include "device/sharing.hpp"
 #include "gpuyard/device.hpp"
 #include "gpuyard/transfer/agent.hpp"
 #include "gpuyard/transfer/bucket.hpp"
@@ -38,15 +40,29 @@ class Registration {
     }
   }
 
-  void deregister(double timeout_seconds) {
-    Region region = std::move(*region_);  // under the lock, since other threads may read the handle
-    nb::object owner = std::move(owner_);
-    try {
-      unlocked([&] { region.deregister(Deadline::after(Seconds(timeout_seconds))); });
-    } catch (const Timeout&) {
-      owner.release();  // a silent peer may still write there, so it must never be freed
-      throw;
+  void deregister(double timeout_seconds) { deregister_all({this}, timeout_seconds); }
+
+  /// Releases the GIL once for the whole batch, since each release can cost a switch interval.
+  /// Throws the first Timeout, after every region has had its turn.
+  static void deregister_all(const std::vector<Registration*>& batch, double timeout_seconds) {
+    std::vector<Region> regions;
+    std::vector<nb::object> owners;
+    for (Registration* one : batch) {  // under the lock, since other threads may read the handles
+      regions.push_back(std::move(*one->region_));
+      owners.push_back(std::move(one->owner_));
     }
+    std::exception_ptr failure;
+    unlocked([&] {
+      for (std::size_t i = 0; i < regions.size(); ++i) {
+        try {
+          regions[i].deregister(Deadline::after(Seconds(timeout_seconds)));
+        } catch (const Timeout&) {
+          owners[i].release();  // a silent peer may still write there, so it must never be freed
+          if (!failure) failure = std::current_exception();
+        }
+      }
+    });
+    if (failure) std::rethrow_exception(failure);
   }
 
   [[nodiscard]] const Region& region() const { return *region_; }
@@ -109,6 +125,11 @@ void bind_lists(nb::module_& module) {
   nb::class_<Registration>(module, "Region")
       .def_prop_ro("range", [](const Registration& self) { return to_tuple(self.range()); })
       .def("deregister", &Registration::deregister);
+  module.def("deregister_all", [](const nb::list& registrations, double timeout_seconds) {
+    std::vector<Registration*> batch;
+    for (const nb::handle one : registrations) batch.push_back(&nb::cast<Registration&>(one));
+    Registration::deregister_all(batch, timeout_seconds);
+  });
   nb::class_<Peer>(module, "Peer")
       .def_prop_ro("name", [](const Peer& self) { return to_str(self.name()); })
       .def_prop_ro("incarnation", &Peer::incarnation)
@@ -167,6 +188,19 @@ void bind_request(nb::module_& module) {
       });
 }
 
+/// The owner of the pointer is asked for, since `label` need not be its index.
+Registration register_vram(const AgentHandle& self, std::uintptr_t address, std::uint64_t bytes,
+                           nb::handle api_name, std::uint64_t label, nb::object owner) {
+  const Api api = parse_api(text_of(api_name));
+  void* data = reinterpret_cast<void*>(address);
+  return {unlocked([&] {
+            const Device device = device_that_owns(api, data, label);
+            return self->register_device(device, device.borrow(data, bytes), Access::read_write,
+                                         label);
+          }),
+          std::move(owner)};
+}
+
 Registration register_memory(const AgentHandle& self, std::uintptr_t address, std::uint64_t bytes,
                              nb::handle device_name, unsigned rights, nb::object owner) {
   const Access access = enumerator(rights, Access::local_only);
@@ -184,6 +218,8 @@ void bind_regions(nb::class_<AgentHandle>& agent) {
   using Self = const AgentHandle&;
   agent
       .def("register_memory", &register_memory, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+           nb::arg().none())
+      .def("register_vram", &register_vram, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg().none())
       .def("allocate",
            [](Self self, std::uint64_t bytes, unsigned rights) {

@@ -89,14 +89,15 @@ Region Agent::register_host(void* data, std::uint64_t bytes, Access access) {
   return {engine(), engine()->regions().add({.range = range, .access = access}, nullptr)};
 }
 
-Region Agent::register_device(const Device& device, const Buffer& buffer, Access access) {
+Region Agent::register_device(const Device& device, const Buffer& buffer, Access access,
+                              std::optional<std::uint64_t> id) {
   require_range({.bytes = buffer.size()});
-  const DeviceId id = device.info().id;
+  const DeviceId owner = device.info().id;
   const auto address = reinterpret_cast<std::uintptr_t>(buffer.address());
   const Descriptor range{MemoryKind::device,
                          address != 0 ? address : made_up_address(buffer.size()), buffer.size(),
-                         static_cast<std::uint64_t>(id.index)};
-  return {engine(), engine()->regions().add({.range = range, .access = access, .api = id.api},
+                         id.value_or(static_cast<std::uint64_t>(owner.index))};
+  return {engine(), engine()->regions().add({.range = range, .access = access, .api = owner.api},
                                             std::make_shared<Backing>(Backing{device, buffer}))};
 }
 

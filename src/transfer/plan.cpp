@@ -126,7 +126,8 @@ ResolvedList resolve(const DescriptorList& list, const RegionIndex& index, std::
 }
 
 void TransferPlan::add(const Segment& segment) {
-  if (segment.bytes == 0) return;
+  // A write of no bytes still replaces an object.
+  if (segment.bytes == 0 && !(writes() && remote_kind == MemoryKind::object)) return;
   bytes += segment.bytes;
   if (!segments.empty()) {
     Segment& last = segments.back();

@@ -87,7 +87,7 @@ class Router {
     auto link = connection_->link(transport, staged);
     if (staged) {
       plan_.grants.clear();
-      plan_.cut(link->limits());
+      link->cut(plan_);
     } else {
       connection_->prepare(transport, *link, plan_);
     }

@@ -28,6 +28,7 @@ struct Shape {
 struct RegionKey {
   std::string bytes;
   int fd = -1;  ///< The descriptor is borrowed, and is sent only within one host.
+  std::shared_ptr<void> keeps_fd;  ///< This owns a descriptor that was made for this key alone.
 };
 
 /// A Link is the initiator's end of one transport to one peer.

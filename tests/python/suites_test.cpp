@@ -25,10 +25,22 @@ TEST_F(Python, TransfersDeviceMemory) {
   expect_pass(pytest("test_device_memory.py", double_variables({{Api::cuda, "0000:11:00.0"}})));
 }
 
+TEST_F(Python, MovesScatteredPagesOnOldAndNewDrivers) {
+  NEEDS(have_double(Api::cuda) && have_double(Api::hip), "both vendors' headers");
+  expect_pass(pytest("test_kv_cache.py", double_variables({{Api::cuda, "0000:11:00.0"},
+                                                           {Api::cuda, "0000:12:00.0"},
+                                                           {Api::hip, "0000:21:00.0"},
+                                                           {Api::hip, "0000:22:00.0"}})));
+}
+
 TEST_F(Python, FacadeAnswersAsNixlDoes) {
   NEEDS_PROGRAM("etcd");
   const transfer::testing::EtcdServer etcd({.endpoints = {endpoint}});
   expect_pass(pytest("test_nixl_differential.py", {{"TEST_ETCD", endpoint}}));
+}
+
+TEST_F(Python, CompanionWinsOverNixl) {
+  expect_pass(pytest("test_companion.py"));
 }
 
 TEST_F(Python, FacadeGoesBeyondNixl) {

@@ -1,10 +1,11 @@
 """On the double of NVIDIA's driver."""
 
 import ctypes
+import os
 
 import numpy as np
 import pytest
-from gpuyard.nixl import nixl_agent
+from gpuyard.nixl import nixl_agent, nixl_agent_config
 from gpuyard.transfer import Agent
 
 SIZE = 3 << 20
@@ -46,6 +47,21 @@ def test_a_dlpack_tensor(pointer):
         agent.write(agent.register(sent), agent.itself, tensor).finish()
         agent.read(agent.register(back), agent.itself, tensor).finish()
     assert back == sent
+
+
+def test_posix_takes_vram(pointer, tmp_path):
+    agent, saved = nixl_agent("a", nixl_agent_config(backends=["POSIX"])), os.urandom(SIZE)
+    (tmp_path / "saved").write_bytes(saved)
+    device = agent.register_memory([(pointer, SIZE, 3, "")], "VRAM").trim()
+    for number, (operation, text) in enumerate(
+        [("READ", "ro:{}/saved"), ("WRITE", "rw,create:{}/copy")]
+    ):
+        file = agent.register_memory([(0, SIZE, 1000 + number, text.format(tmp_path))], "FILE")
+        handle = agent.initialize_xfer(operation, device, file.trim(), "a")
+        state = agent.transfer(handle)
+        while state == "PROC":
+            state = agent.check_xfer_state(handle)
+    assert (tmp_path / "copy").read_bytes() == saved
 
 
 def test_vram_in_the_facade(pointer):

@@ -5,7 +5,9 @@ import ctypes
 import gc
 import http.server
 import mmap
+import os
 import pickle
+import sys
 import threading
 import time
 import weakref
@@ -82,6 +84,7 @@ def test_what_cannot_be_honoured_says_so(agent):
     for call in (
         lambda: agent.create_backend("GDS"),
         lambda: agent.register_memory([(0, 8, 1, "")], "BLOCK"),
+        lambda: agent.register_memory([(8, 8, 0, "")], "DRAM", ["LIBFABRIC"]),
         lambda: agent.prep_mem_view(agent.get_xfer_descs([(1, 2, 0)], "VRAM")),
     ):
         with pytest.raises(nixl.nixlNotSupportedError):
@@ -164,6 +167,37 @@ def test_a_number_cannot_name_two_files(agent, tmp_path):
         agent.register_memory([(0, 8, file.fileno(), f"rw,create:{tmp_path}/by-path")], "FILE")
         with pytest.raises(nixl.nixlBackendError, match="another file"):
             agent.register_memory([(0, 8, file.fileno(), "")], "FILE")
+
+
+def test_a_batch_of_files_is_opened_and_closed_natively_or_not_at_all(agent, tmp_path):
+    files = [(0, 8, 1000 + i, f"rw,create:{tmp_path}/{i}") for i in range(128)]
+    before, calls = set(os.listdir("/proc/self/fd")), []
+    sys.setprofile(lambda _, event, call: event == "c_call" and calls.append(call.__name__))
+    agent.deregister_memory(agent.register_memory(files, "FILE"))
+    sys.setprofile(None)
+    assert len(list(tmp_path.iterdir())) == 128
+    assert not {"open", "close", "deregister"} & set(calls)
+    for bad, message in (
+        (f"ro:{tmp_path}/absent", "cannot open .*absent"),
+        (f"ro:{tmp_path}", "neither"),
+    ):
+        with pytest.raises((nixl.nixlBackendError, nixl.nixlInvalidParamError), match=message):
+            agent.register_memory([*files[:9], (0, 8, 7, bad), *files[9:]], "FILE")
+    assert set(os.listdir("/proc/self/fd")) <= before
+    agent.register_memory(files, "FILE")
+
+
+def test_an_exporter_that_is_asked_for_is_named_in_the_log(python):
+    program = "from gpuyard import nixl; nixl.nixl_agent('a'), nixl.nixl_agent('b')"
+    assert python(program, NIXL_TELEMETRY_ENABLE="y") == ""
+    said = python(program, NIXL_TELEMETRY_DIR="/nowhere", NIXL_TELEMETRY_EXPORTER="prometheus")
+    assert said.count("ignores NIXL_TELEMETRY_DIR, NIXL_TELEMETRY_EXPORTER") == 1
+
+
+def test_foreign_metadata_is_refused_in_one_sentence(agent):
+    with pytest.raises(nixl.nixlMismatchError) as refusal:
+        agent.add_remote_agent(b"nixlSerDes|Agent")
+    assert str(refusal.value).count("both ends must run gpuyard") == 1
 
 
 def test_destructors_tidy_up_at_exit(python):

@@ -93,9 +93,11 @@ class Agent {
                                      Access access = Access::read_write);
 
   /// Registers device memory. Device::borrow() makes a Buffer from a foreign pointer. Work that
-  /// writes to the buffer must have finished before a request reads it.
+  /// writes to the buffer must have finished before a request reads it. Descriptors name the
+  /// memory by `id`, which is the device's index unless the caller gives a label of its own.
   [[nodiscard]] Region register_device(const Device& device, const Buffer& buffer,
-                                       Access access = Access::read_write);
+                                       Access access = Access::read_write,
+                                       std::optional<std::uint64_t> id = {});
 
   /// Registers a file, which can be the remote side of a request to self(). The region keeps the
   /// file open. Without `bytes` the region has no end.

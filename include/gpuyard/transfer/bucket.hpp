@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "gpuyard/deadline.hpp"
 
@@ -15,7 +16,8 @@ class S3Client;
 }  // namespace detail
 
 /// An option that is left empty comes from the standard AWS variables, and then from the AWS
-/// profile's files. No metadata service is ever asked. Without any key, calls are anonymous.
+/// profile's files. Without a key, a web-identity role that those name is assumed. No metadata
+/// service is ever asked. With neither a key nor a role, calls are anonymous.
 struct S3Options {
   std::string bucket;
   std::string endpoint;  ///< The form is "https://host:port". The default is AWS's own.
@@ -30,7 +32,8 @@ struct S3Options {
   std::optional<bool> virtual_addressing;
   /// One ranged read or one part of an upload moves this many bytes, from 5 MiB to 5 GiB.
   std::uint64_t part_bytes = std::uint64_t{8} << 20U;
-  /// A call is tried this many times if the network or the server fails.
+  /// A call is tried this many times if the network or the server fails. A request's calls that the
+  /// server throttles are tried until the request's deadline, and other calls for 60 s.
   int attempts = 5;
   /// An attempt that moves no byte for this long has failed.
   Seconds stall_timeout{20};
@@ -49,6 +52,10 @@ class Bucket {
 
   /// Returns the size of an object in bytes, or nothing if there is no such object.
   [[nodiscard]] std::optional<std::uint64_t> size_of(std::string_view key) const;
+
+  /// Returns size_of() each key, with up to 16 calls at once.
+  [[nodiscard]] std::vector<std::optional<std::uint64_t>> sizes_of(
+      const std::vector<std::string>& keys) const;
 
   void remove(std::string_view key) const;
 

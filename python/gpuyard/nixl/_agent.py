@@ -16,7 +16,8 @@ from .. import _native
 from .._errors import Error, InputError, NameConflict, RequestActive
 from ..transfer import Agent, State
 from . import _types as nixl
-from ._backends import PLUGINS, Backends, memories_of
+from ._backends import DEFAULT_PARAMETERS, PLUGINS, Backends, memories_of
+from ._environment import warn_of_ignored_variables
 from ._exchange import Exchange
 from ._lists import DescriptorList, indices_of, nixlRegDList, nixlXferDList, packed
 from ._registry import Registry, kind_of
@@ -92,6 +93,7 @@ class nixlAgent:
     def __init__(self, name: str, config: nixl.nixlAgentConfig) -> None:
         if not name:
             raise ValueError("an agent needs a name")
+        warn_of_ignored_variables()
         with nixl_errors():
             self.native = Agent(name)
             self._exchange = Exchange(
@@ -112,7 +114,8 @@ class nixlAgent:
         return list(PLUGINS)
 
     def getPluginParams(self, plugin: str) -> tuple[dict[str, str], list[str]]:
-        return {}, memories_of(plugin)
+        memories = memories_of(plugin)
+        return dict(DEFAULT_PARAMETERS[plugin]), memories
 
     def getBackendParams(self, backend: int) -> tuple[dict[str, str], list[str]]:
         plugin = self._backends.name_of(backend)
@@ -307,7 +310,7 @@ class nixlAgent:
         except NameConflict as error:
             raise nixl.nixlInvalidParamError(str(error)) from None
         except InputError as error:
-            raise nixl.nixlMismatchError(f"{error}; both ends must run gpuyard") from None
+            raise nixl.nixlMismatchError(str(error)) from None
         if name == self.native.name:
             raise nixl.nixlInvalidParamError("the metadata is this agent's own")
         return name.encode(errors="surrogateescape")

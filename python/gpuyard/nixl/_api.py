@@ -10,7 +10,7 @@ from ..transfer import Agent
 from ..transfer._memory import is_array
 from . import _bindings as nixlBind
 from ._agent import Notifications, Text
-from ._backends import PLUGINS
+from ._backends import PLUGINS, refuse_if_unsupported
 from ._describe import MEMORIES, describe
 from ._lists import (
     DescriptorList,
@@ -21,6 +21,7 @@ from ._lists import (
     serialize,
 )
 from ._types import DEFAULT_COMM_PORT, nixlNotSupportedError, nixlXferTelemetry
+from .logging import get_logger
 
 __all__ = [
     "DEFAULT_COMM_PORT",
@@ -116,6 +117,8 @@ class nixl_agent:
         self.name = agent_name
         self.agent = nixlBind.nixlAgent(agent_name, config._lowered())
         self.plugin_list = self.agent.getAvailPlugins()
+        self.plugin_b_options = {name: self.get_plugin_params(name) for name in self.plugin_list}
+        self.plugin_mem_types = {name: self.get_plugin_mem_types(name) for name in self.plugin_list}
         self.backends: dict[str, int] = {}
         self.backend_mems: dict[str, list[str]] = {}
         self.backend_options: dict[str, dict[str, str]] = {}
@@ -126,8 +129,6 @@ class nixl_agent:
             try:
                 self.create_backend(backend)
             except (nixlBind.nixlNotFoundError, nixlNotSupportedError) as error:
-                from .logging import get_logger
-
                 get_logger("api").warning("%s", error)
 
     @property
@@ -138,7 +139,11 @@ class nixl_agent:
     def _handles(self, backends: Names | None) -> list[int]:
         if isinstance(backends, bool):  # older callers have is_sorted in this place
             return []
-        return [self.backends[name] for name in backends or ()]
+        handles = []
+        for name in backends or ():
+            refuse_if_unsupported(name)
+            handles.append(self.backends[name])
+        return handles
 
     # Back ends
 
@@ -203,6 +208,7 @@ class nixl_agent:
     def query_memory(
         self, reg_list: Any, backend: str, mem_type: str | None = None
     ) -> list[dict[str, str] | None]:
+        refuse_if_unsupported(backend)
         if backend not in self.backends:
             raise ValueError(f"the agent has no back end {backend!r}, only {list(self.backends)}")
         return self.agent.queryMem(self.get_reg_descs(reg_list, mem_type), self.backends[backend])

@@ -17,7 +17,7 @@ from ._types import (
 
 PLUGINS = {
     "OBJ": (nixl_mem_t.DRAM_SEG, nixl_mem_t.OBJ_SEG),
-    "POSIX": (nixl_mem_t.FILE_SEG, nixl_mem_t.DRAM_SEG),
+    "POSIX": (nixl_mem_t.FILE_SEG, nixl_mem_t.DRAM_SEG, nixl_mem_t.VRAM_SEG),
     "UCX": (nixl_mem_t.DRAM_SEG, nixl_mem_t.VRAM_SEG),
 }
 
@@ -28,9 +28,27 @@ _STAND_INS = {
 }
 
 
-def memories_of(plugin: str) -> list[str]:
+# These are NIXL's names and defaults, which callers read, change and pass back.
+DEFAULT_PARAMETERS: dict[str, dict[str, str]] = {
+    "OBJ": {},
+    "POSIX": {
+        "ios_pool_size": "65536",
+        "kernel_queue_size": "256",
+        "use_aio": "false",
+        "use_posix_aio": "false",
+        "use_uring": "false",
+    },
+    "UCX": {"num_workers": "1", "ucx_devices": "", "ucx_error_handling_mode": "peer"},
+}
+
+
+def refuse_if_unsupported(plugin: str) -> None:
     if plugin in _STAND_INS:
         raise nixlNotSupportedError(f"gpuyard has no {plugin} back end; use {_STAND_INS[plugin]}")
+
+
+def memories_of(plugin: str) -> list[str]:
+    refuse_if_unsupported(plugin)
     if plugin not in PLUGINS:
         raise nixlNotFoundError(f"{plugin!r} is none of the back ends {', '.join(PLUGINS)}")
     return [memory.name for memory in PLUGINS[plugin]]
@@ -105,7 +123,7 @@ class Backends:
         if plugin != "OBJ":
             raise nixlNotSupportedError("only files and objects can be queried")
         with nixl_errors():
-            sizes = [self.bucket.size_of(object_key(row)) for row in rows]
+            sizes = self.bucket.sizes_of(map(object_key, rows))
         return [None if size is None else {"size": str(size)} for size in sizes]
 
 

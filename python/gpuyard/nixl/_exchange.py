@@ -9,6 +9,7 @@ from collections.abc import Callable
 from .. import _native
 from .._errors import Error, Timeout
 from ..transfer import Agent, EtcdDirectory, MetadataServer
+from ._environment import etcd_endpoints, etcd_tls_files
 from ._tcp_store import TcpStoreDirectory
 from ._types import nixlInvalidParamError
 
@@ -17,15 +18,10 @@ _FULL = "metadata"
 _FETCH_SECONDS = 60
 
 
-def _etcd_endpoints() -> list[str]:
-    given = os.environ.get("NIXL_ETCD_ENDPOINTS", "").replace(";", ",").replace(",", " ").split()
-    return [endpoint if "://" in endpoint else f"http://{endpoint}" for endpoint in given]
-
-
 class Exchange:
     def __init__(self, agent: Agent, listen_port: int | None) -> None:
         self._agent = agent
-        self._endpoints = _etcd_endpoints()
+        self._endpoints = etcd_endpoints()
         self._tcp_store = os.environ.get("NIXL_TCPSTORE_ENDPOINT", "").strip()
         self._directory: _native.EtcdDirectory | TcpStoreDirectory | None = None
         self._lock = threading.Lock()
@@ -75,7 +71,9 @@ class Exchange:
         with self._lock:
             if self._directory is None and self._endpoints:
                 space = os.environ.get("NIXL_ETCD_NAMESPACE", "/nixl/agents").rstrip("/")
-                etcd = EtcdDirectory(self._agent, self._endpoints, prefix=space + "-gpuyard")
+                etcd = EtcdDirectory(
+                    self._agent, self._endpoints, prefix=space + "-gpuyard", **etcd_tls_files()
+                )
                 self._directory = etcd._native
             elif self._directory is None:
                 self._directory = TcpStoreDirectory(self._agent, self._tcp_store)

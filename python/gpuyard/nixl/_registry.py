@@ -6,16 +6,16 @@ import os
 import re
 import sys
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .. import _native
-from .._errors import Error, Unavailable
+from .._errors import Unavailable
 from ..transfer._descriptors import kind_number
 from ..transfer._memory import memory_of
 from ._backends import Backends, object_key
 from ._lists import DescriptorList, Row, nixlRegDList
 from ._types import (
-    as_nixl_error,
     nixl_errors,
     nixl_mem_t,
     nixlBackendError,
@@ -60,7 +60,7 @@ def kind_of(memory: nixl_mem_t) -> int:
 
 
 def _gpu_apis() -> list[str]:
-    """A pointer does not say whose it is, but a PyTorch in this process does."""
+    """A PyTorch in this process says which driver to ask about a pointer."""
     version = getattr(sys.modules.get("torch"), "version", None)
     known = [api for api in ("hip", "cuda") if getattr(version, api, None)]
     return known or ["hip", "cuda"]
@@ -78,27 +78,31 @@ class Registry:
 
     def add(self, descs: nixlRegDList) -> None:
         """All or nothing."""
-        memory = descs.getType()
-        with self._lock:
+        memory, rows = descs.getType(), list(descs)
+        with self._lock, nixl_errors():
+            opened = self._open_by_path(rows) if memory == nixl_mem_t.FILE_SEG else {}
+            self._opened.update(opened)
             added: list[tuple[_Key, _Registration]] = []
             try:
-                for row in descs:
+                for row in rows:
                     key = (memory, *row[:3])
                     added.append((key, self._registration(key, row, descs._owners.get(row[0]))))
                     self._registered.setdefault(key, []).append(added[-1][1])
-            except BaseException as error:
-                for key, registration in added:
-                    self._drop(key, registration)
-                if isinstance(error, Error):
-                    raise as_nixl_error(error) from None
+            except BaseException:
+                self._release([self._unlist(*one) for one in added], opened)
                 raise
 
     def remove(self, descs: nixlRegDList) -> None:
         """Objects may share a number for a while, and then their keys tell them apart."""
         with self._lock, nixl_errors():
+            regions, by_path = [], []
             for key, row in zip(self._keys(descs), descs):
                 if held := self._registered.get(key):
-                    self._drop(key, next((one for one in held if one.text == row[3]), held[0]))
+                    chosen = next((one for one in held if one.text == row[3]), held[0])
+                    regions.append(self._unlist(key, chosen))
+                    if key[0] == nixl_mem_t.FILE_SEG and _BY_PATH.fullmatch(chosen.text):
+                        by_path.append(key[3])
+            self._release(regions, by_path)
 
     def regions(self, descs: DescriptorList) -> list[_native.Region]:
         with self._lock:
@@ -117,8 +121,7 @@ class Registry:
 
     def close(self) -> None:
         self._registered.clear()
-        while self._opened:
-            os.close(self._opened.popitem()[1])
+        self._release([], list(self._opened))
 
     def _keys(self, descs: DescriptorList) -> list[_Key]:
         keys = [(descs.getType(), *row[:3]) for row in descs]
@@ -127,16 +130,39 @@ class Registry:
                 raise nixlNotFoundError(f"{key[1:]} is not registered as {descs.getType().name}")
         return keys
 
-    def _drop(self, key: _Key, registration: _Registration) -> None:
+    def _unlist(self, key: _Key, registration: _Registration) -> _Registration | None:
+        """Returns the registration if it was the last one of its region."""
         held = self._registered[key]
         held.remove(registration)
         if not held:
             del self._registered[key]
-        region = registration.region
-        if region is not None and all(one.region is not region for one in held):
-            region.deregister(5)
-        if key[0] == nixl_mem_t.FILE_SEG and _BY_PATH.fullmatch(registration.text):
-            os.close(self._opened.pop(key[3]))
+        return None if any(one.region is registration.region for one in held) else registration
+
+    def _release(self, unlisted: list[_Registration | None], by_path: Iterable[int]) -> None:
+        """Each release of the GIL can cost a switch interval, so a batch takes two in all."""
+        descriptors = [self._opened.pop(number) for number in by_path]
+        regions = [one.region for one in unlisted if one is not None and one.region is not None]
+        try:
+            _native.deregister_all(regions, 5)
+        finally:
+            _native.close_files(descriptors)
+
+    def _open_by_path(self, rows: list[Row]) -> dict[int, int]:
+        """Returns our descriptor for the number of each row that names a path."""
+        wanted: dict[int, tuple[bytes, int]] = {}
+        plain = set()
+        for _, _, number, text in rows:
+            by_path = _BY_PATH.fullmatch(text)
+            if number in self._opened or number in wanted or (by_path and number in plain):
+                raise nixlBackendError(f"{number} names another file that was registered by path")
+            if by_path:
+                flags = sum({_OPEN_FLAGS[word] for word in by_path[1].split(b",")})
+                wanted[number] = by_path[2], flags
+            elif number >= 2**31:
+                raise nixlInvalidParamError(f"{number} is not a file descriptor")
+            else:
+                plain.add(number)
+        return dict(zip(wanted, _native.open_files(list(wanted.values())))) if wanted else {}
 
     def _registration(self, key: _Key, row: Row, tensor: object) -> _Registration:
         memory, text = nixl_mem_t(key[0]), row[3]
@@ -150,13 +176,13 @@ class Registry:
         return _Registration(text, self._register(memory, row, owner), owner)
 
     def _register(self, memory: nixl_mem_t, row: Row, owner: object) -> _native.Region | None:
-        address, size, device, text = row
+        address, size, device = row[:3]
         kind_of(memory)
         if memory == nixl_mem_t.OBJ_SEG:
             bucket = self._backends.bucket._native
             return self._agent.register_object(bucket, object_key(row), device)
         if memory == nixl_mem_t.FILE_SEG:
-            return self._register_file(address, size, device, text)
+            return self._agent.register_file(self._opened.get(device, int(device)), address, size)
         if size == 0:
             self._has_empty = True
             return None
@@ -165,28 +191,7 @@ class Registry:
         reasons = []
         for api in _gpu_apis():
             try:
-                return self._agent.register_memory(address, size, f"{api}:{device}", 0, owner)
+                return self._agent.register_vram(address, size, api, device, owner)
             except Unavailable as error:
                 reasons.append(str(error))
         raise nixlBackendError(f"cannot register VRAM: {'; '.join(reasons)}")
-
-    def _register_file(self, offset: int, size: int, number: int, text: bytes) -> _native.Region:
-        by_path = _BY_PATH.fullmatch(text)
-        if number in self._opened:
-            raise nixlBackendError(f"{number} names another file that was registered by path")
-        if by_path is None:
-            if number >= 2**31:
-                raise nixlInvalidParamError(f"{number} is not a file descriptor")
-            return self._agent.register_file(number, offset, size)
-        flags = sum({_OPEN_FLAGS[word] for word in by_path[1].split(b",")})
-        try:
-            fd = os.open(by_path[2], flags, 0o644)
-        except OSError as error:
-            raise nixlBackendError(str(error)) from None
-        try:
-            region = self._agent.register_file(fd, offset, size)
-        except BaseException:
-            os.close(fd)
-            raise
-        self._opened[number] = fd
-        return region

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import NamedTuple
 
 from .._errors import Error, InputError, NotRegistered, PeerLost
@@ -63,6 +64,7 @@ class nixlAgentConfig:
         pthrDelay: int = 0,
         lthrDelay: int = 100000,
         captureTelemetry: bool = False,
+        etcdWatchTimeout: timedelta = timedelta(seconds=5),
     ) -> None:
         self.useProgThread = useProgThread
         self.useListenThread = useListenThread
@@ -72,6 +74,7 @@ class nixlAgentConfig:
         self.pthrDelay = pthrDelay
         self.lthrDelay = lthrDelay
         self.captureTelemetry = captureTelemetry
+        self.etcdWatchTimeout = etcdWatchTimeout
 
 
 class nixlXferTelemetry(NamedTuple):

@@ -121,7 +121,11 @@ class Bucket:
 
     def size_of(self, key: str | bytes) -> int | None:
         """None if there is no such object."""
-        return self._native.size_of(key)
+        return self._native.sizes_of([key])[0]
+
+    def sizes_of(self, keys: Iterable[str | bytes]) -> list[int | None]:
+        """As size_of(), with up to 16 keys looked up at once."""
+        return self._native.sizes_of(list(keys))
 
     def remove(self, key: str | bytes) -> None:
         self._native.remove(key)

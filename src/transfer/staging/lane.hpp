@@ -1,11 +1,13 @@
 #pragma once
 
-#include <map>
 #include <span>
 
+#include "device/batch_copier.hpp"
 #include "transfer/regions.hpp"
 
 namespace gpuyard::transfer::detail {
+
+class TransferEngine;
 
 /// A Lane is a pinned host buffer through which one batch at a time passes to or from device
 /// memory.
@@ -13,7 +15,8 @@ class Lane {
  public:
   /// While one lane is being filled, one is on the wire and one is being emptied.
   static constexpr int count = 3;
-  static constexpr std::size_t bytes = 2U << 20U;
+  static constexpr std::size_t min_bytes = 2U << 20U;
+  static constexpr std::size_t max_bytes = 16U << 20U;
 
   enum Direction { to_device, from_device };
 
@@ -23,7 +26,10 @@ class Lane {
     std::uint64_t bytes;
   };
 
-  explicit Lane(const Device& device) : pinned_(device.allocate_pinned(bytes)) {}
+  /// Makes a lane that holds a batch of `batch_bytes`, or else max_bytes.
+  Lane(TransferEngine& engine, const Device& device, std::uint64_t batch_bytes);
+
+  [[nodiscard]] std::size_t size() const { return pinned_.size(); }
 
   /// Registers the buffer. The entry keeps the buffer alive even after it has been removed.
   [[nodiscard]] RegionPointer register_with(LocalRegions& regions, Access access) const;
@@ -34,7 +40,7 @@ class Lane {
 
  private:
   PinnedBuffer pinned_;
-  std::map<DeviceId, Queue> queues_;
+  BatchCopiers copiers_;
 };
 
 }  // namespace gpuyard::transfer::detail

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "transfer/connection.hpp"
 #include "transfer/engine.hpp"
@@ -33,12 +35,23 @@ class StagedLink final : public PooledLink {
   StagedLink(TransferEngine& engine, Connection& connection, Transport& transport,
              std::shared_ptr<Link> host_link)
       : PooledLink(std::make_shared<Pool>("gpuyard-stage", Lane::count), Batches::may_block,
-                   {Lane::bytes, max_extents}, {100e-6, 5e-6, 3e9}),
+                   {Lane::min_bytes, max_extents}, {100e-6, 5e-6, 3e9}),
         engine_(engine),
         connection_(connection),
         transport_(transport),
         host_link_(std::move(host_link)) {
     for (std::uint32_t number = 0; number < Lane::count; ++number) idle_.push_back({number});
+  }
+
+  /// Small batches overlap best with the wire. Scattered pages go in larger ones, because each
+  /// batch costs a driver call and a round trip.
+  void cut(TransferPlan& plan) override {
+    BatchLimits batch = limits();
+    if (plan.segments.size() > plan.bytes / Lane::min_bytes) {
+      batch.bytes =
+          std::clamp<std::uint64_t>(plan.bytes / Lane::count + 1, Lane::min_bytes, Lane::max_bytes);
+    }
+    plan.cut(batch);
   }
 
   void close() override {
@@ -63,13 +76,16 @@ class StagedLink final : public PooledLink {
     const TransferPlan& plan = job.plan();
     const bool local = plan.local_kind == MemoryKind::device;
     const bool remote = plan.remote_kind == MemoryKind::device;
-    if (local && !slot.lane) {
-      slot.lane =
-          std::make_unique<Lane>(plan.local[segments[0].local_region]->backing()->owning_device());
+    std::uint64_t bytes = 0;
+    for (const Segment& segment : segments) bytes += segment.bytes;
+    if (local && (!slot.lane || slot.lane->size() < bytes)) {
+      if (slot.lane_region) engine_.discard(*std::exchange(slot.lane_region, nullptr));
+      slot.lane = std::make_unique<Lane>(
+          engine_, plan.local[segments[0].local_region]->backing()->owning_device(), bytes);
       slot.lane_region = slot.lane->register_with(engine_.regions(), Access::local_only);
     }
-    if (remote && !slot.bounce) {
-      const auto record = ask(job, FrameKind::bounce, segments.first(1), slot);
+    if (remote && (!slot.bounce || slot.bounce->range.bytes < bytes)) {
+      const auto record = ask(job, FrameKind::bounce, segments, slot);
       Decoder decoder(record, "the peer's reply");
       slot.bounce = std::make_shared<RegionEntry>(get_region(decoder));
     }

@@ -1,7 +1,10 @@
 // Device memory of a process on this host, mapped by HIP or CUDA IPC.
 
+#include <fcntl.h>
 #include <unistd.h>
 
+#include "device/batch_copier.hpp"
+#include "device/sharing.hpp"
 #include "transfer/connection.hpp"
 #include "transfer/engine.hpp"
 #include "transfer/pool.hpp"
@@ -12,8 +15,12 @@ namespace {
 /// A peer's region, as each of our devices has mapped it.
 class Import {
  public:
-  Import(const Descriptor& range, std::string exported)
-      : range_(range), exported_(std::move(exported)) {}
+  Import(const Descriptor& range, const RegionKey& key, bool same_process)
+      : range_(range), description_(key.bytes), same_process_(same_process) {
+    if (key.fd < 0 || same_process) return;
+    chunks_ = UniqueFd(::fcntl(key.fd, F_DUPFD_CLOEXEC, 0));
+    if (!chunks_) throw Unavailable("cannot keep the peer's key: " + errno_text(errno));
+  }
 
   /// Throws Unavailable, with the same reason every time.
   Buffer on(const Device& device) {
@@ -29,15 +36,26 @@ class Import {
   }
 
  private:
-  [[nodiscard]] Buffer open(const Device& device) const {
-    if (!exported_.empty()) return device.import_buffer(exported_);
-    const Device owner = Device::open({device.info().id.api, static_cast<int>(range_.id)});
-    if (owner.info().id != device.info().id) device.enable_peer_access(owner);
-    return owner.borrow(reinterpret_cast<void*>(range_.address), range_.bytes);
+  Buffer open(const Device& device) {
+    if (same_process_) return borrow(device);
+    // The chunks have been taken, so a second device copies to and from the first one's mapping.
+    if (is_virtual_memory(description_) && !buffers_.empty()) return buffers_.begin()->second;
+    const UniqueFd chunks = std::move(chunks_);
+    return map_shared_buffer(device, description_, chunks.get());
+  }
+
+  /// IPC handles do not open within the process that made them.
+  [[nodiscard]] Buffer borrow(const Device& device) const {
+    void* address = reinterpret_cast<void*>(range_.address);
+    const Device owner = device_that_owns(device.info().id.api, address, range_.id);
+    const bool is_mapped = device.enable_peer_access(owner) && !is_virtual_memory(description_);
+    return (is_mapped ? device : owner).borrow(address, range_.bytes);
   }
 
   const Descriptor range_;
-  const std::string exported_;  ///< empty within one process, where IPC handles do not open
+  const std::string description_;
+  const bool same_process_;
+  UniqueFd chunks_;
   std::mutex mutex_;
   std::map<DeviceId, Buffer> buffers_;
   std::map<DeviceId, std::string> failures_;
@@ -46,14 +64,15 @@ class Import {
 class IpcLink final : public PooledLink {
  public:
   IpcLink(TransferEngine& engine, Connection& connection)
-      : PooledLink(std::make_shared<Pool>("gpuyard-ipc", 1), Batches::may_block,
-                   {256U << 20U, 1024}, {15e-6, 3e-6, 3e10}),
+      : PooledLink(std::make_shared<Pool>("gpuyard-ipc", 1), Batches::may_block, {1U << 30U, 16384},
+                   {15e-6, 0.2e-6, 3e10}),
         engine_(engine),
-        connection_(connection) {}
+        connection_(connection),
+        copiers_([&engine](const std::string& warning) { engine.warn(warning); }) {}
 
   std::shared_ptr<void> attach(const RegionRecord& region, const RegionKey& key) override {
     const bool same_process = connection_.control().pid() == ::getpid();
-    return std::make_shared<Import>(region.range, same_process ? "" : key.bytes);
+    return std::make_shared<Import>(region.range, key, same_process);
   }
 
   void prepare(TransferPlan& plan) override {
@@ -76,40 +95,38 @@ class IpcLink final : public PooledLink {
 
   void run(TransferJob& job, std::size_t batch) override {
     try {
-      enqueue(job.plan(), batch);
-    } catch (const Error&) {
-      finish(job);  // the copies before the one that failed are still running
+      copiers_.run([&] { collect(job.plan(), batch); },
+                   Deadline::after(engine_.options().request_timeout));
+    } catch (const Timeout&) {
+      job.add_straggler();
       throw;
     }
-    finish(job);
     // The mapping outlives its owner, so copying to a dead peer would seem to work.
     connection_.require_peer();
   }
 
-  void enqueue(const TransferPlan& plan, std::size_t batch) {
+  void collect(const TransferPlan& plan, std::size_t batch) {
+    const Segment* last = nullptr;
+    BatchCopier* copier = nullptr;
+    Buffer ours;
+    Buffer theirs;
     for (const Segment& segment : plan.batch(batch)) {
-      const auto backing = plan.local[segment.local_region]->backing();
-      const Device& device = backing->owning_device();
-      const DeviceId id = device.info().id;
-      if (!queues_.contains(id)) queues_.emplace(id, device.make_queue());
-      const Buffer local = backing->buffer.slice(plan.local_offset(segment), segment.bytes);
-      const Buffer remote = plan.access<Import>(segment)->on(device).slice(
-          plan.remote_offset(segment), segment.bytes);
-      queues_.at(id).copy(plan.writes() ? remote : local, plan.writes() ? local : remote);
+      if (last == nullptr || !same_regions(*last, segment)) {
+        const auto backing = plan.local[segment.local_region]->backing();
+        copier = &copiers_.of(backing->owning_device());
+        ours = backing->buffer;
+        theirs = plan.access<Import>(segment)->on(backing->owning_device());
+      }
+      last = &segment;
+      const Buffer local = ours.slice(plan.local_offset(segment), segment.bytes);
+      const Buffer remote = theirs.slice(plan.remote_offset(segment), segment.bytes);
+      copier->copy(plan.writes() ? remote : local, plan.writes() ? local : remote);
     }
-  }
-
-  void finish(TransferJob& job) try {
-    for (auto& [id, queue] : queues_)
-      queue.finish(Deadline::after(engine_.options().request_timeout));
-  } catch (const Timeout&) {
-    job.add_straggler();
-    throw;
   }
 
   TransferEngine& engine_;
   Connection& connection_;
-  std::map<DeviceId, Queue> queues_;  ///< of the pool's one thread
+  BatchCopiers copiers_;  ///< Only the pool's one thread uses these.
 };
 
 class Ipc final : public Transport {
@@ -137,7 +154,9 @@ class Ipc final : public Transport {
 
   RegionKey key(const RegionEntry& region) override try {
     const auto backing = region.backing();
-    return {backing->owning_device().export_buffer(backing->buffer)};
+    const auto shared =
+        std::make_shared<SharedBuffer>(share_buffer(backing->owning_device(), backing->buffer));
+    return {shared->description, shared->chunks.get(), shared};
   } catch (const Error& error) {
     throw Unavailable(error.what());
   }

@@ -12,8 +12,6 @@
 namespace gpuyard::transfer::detail {
 namespace {
 
-/// Calls spend their time waiting for the server, so this does not follow the cores.
-constexpr int parallel_calls = 16;
 constexpr std::uint64_t most_parts = 10000;
 
 std::uint64_t object_of(const TransferPlan& plan, const Segment& segment) {
@@ -25,18 +23,28 @@ void cut_object(std::span<const Segment> segments, TransferPlan& plan) {
   const auto object = plan.remote[segments.front().remote_region]->backing();
   std::uint64_t part_bytes = object->bucket->part_bytes();
   if (plan.writes()) {
-    part_bytes =
-        std::max(part_bytes, (segments.back().remote + segments.back().bytes) / most_parts + 1);
+    std::uint64_t bytes = 0;
+    for (const Segment& segment : segments) bytes += segment.bytes;
+    part_bytes = std::max(part_bytes, bytes / most_parts + 1);
+  }
+  const auto refuse_gap = [&](std::uint64_t start, std::uint64_t due) {
+    throw InputError(fmt::format(
+        "a write replaces {} whole, so it must cover it from offset 0 with no gap or overlap; "
+        "a descriptor starts at {} where {} is due",
+        object->bucket->name_of(object->key), start, due));
+  };
+  const auto is_empty = [](const Segment& segment) { return segment.bytes == 0; };
+  if (std::ranges::all_of(segments, is_empty)) {
+    if (segments.front().remote != 0) refuse_gap(segments.front().remote, 0);
+    plan.segments.push_back(segments.front());
+    plan.batch_ends.push_back(plan.segments.size());
+    return;
   }
   std::uint64_t end = 0;
   std::uint64_t room = 0;
   for (Segment rest : segments) {
-    if (rest.remote != end && plan.writes()) {
-      throw InputError(fmt::format(
-          "a write replaces {} whole, so it must cover it from offset 0 with no gap or overlap; "
-          "a descriptor starts at {} where {} is due",
-          object->bucket->name_of(object->key), rest.remote, end));
-    }
+    if (is_empty(rest)) continue;
+    if (rest.remote != end && plan.writes()) refuse_gap(rest.remote, end);
     if (rest.remote != end) room = 0;
     end = rest.remote + rest.bytes;
     while (rest.bytes > 0) {
@@ -58,8 +66,8 @@ void cut_object(std::span<const Segment> segments, TransferPlan& plan) {
 class S3Link final : public PooledLink {
  public:
   explicit S3Link(TransferEngine& engine)
-      : PooledLink(std::make_shared<Pool>("gpuyard-s3", parallel_calls), Batches::may_block, {},
-                   {20e-3, 0, 500e6}),
+      : PooledLink(std::make_shared<Pool>("gpuyard-s3", S3Client::parallel_calls),
+                   Batches::may_block, {}, {20e-3, 0, 500e6}),
         engine_(engine) {}
 
   void cut(TransferPlan& plan) override {

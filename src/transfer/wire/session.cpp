@@ -113,6 +113,7 @@ void Session::answer() {
     descriptors.clear();
   }
   reply({.kind = outcome}, text, descriptors);
+  kept_until_reply_.clear();
 }
 
 void Session::notify() {

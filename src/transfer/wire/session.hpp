@@ -87,6 +87,7 @@ class Session {
   Spinner spinner_;
   std::map<std::string, Handshake> handshakes_;
   std::map<std::uint32_t, Bounce> bounces_;
+  std::vector<std::shared_ptr<void>> kept_until_reply_;
 
   /// This count is odd while the thread accesses registered memory.
   std::atomic<std::uint64_t> touches_ = 0;

@@ -46,6 +46,7 @@ std::string Session::attach(std::vector<int>& descriptors) {
     const RegionKey key = transport.key(*region);
     keys.put_text(key.bytes).put(static_cast<std::uint8_t>(key.fd >= 0));
     if (key.fd >= 0) descriptors.push_back(key.fd);
+    kept_until_reply_.push_back(key.keeps_fd);
   }
   return keys.bytes();
 }
@@ -108,7 +109,8 @@ std::string Session::renew_bounce() {
   const auto number = Decoder(frame_.body, "the frame").get<std::uint32_t>();
   if (number >= Lane::count || frame_.extents.empty()) throw Error("there is no such lane");
   check_extents(MemoryKind::device, false);
-  auto lane = std::make_unique<Lane>(regions_.front()->backing()->owning_device());
+  auto lane = std::make_unique<Lane>(engine_, regions_.front()->backing()->owning_device(),
+                                     frame_.data_bytes());
   Bounce& bounce = bounces_[number];
   if (bounce.region) {
     engine_.discard(*bounce.region);
@@ -122,7 +124,7 @@ std::string Session::renew_bounce() {
 
 void Session::stage() {
   const auto bounce = bounces_.find(Decoder(frame_.body, "the frame").get<std::uint32_t>());
-  if (bounce == bounces_.end() || frame_.data_bytes() > Lane::bytes) {
+  if (bounce == bounces_.end() || frame_.data_bytes() > bounce->second.lane->size()) {
     throw Error("there is no such lane");
   }
   const bool to_device = frame_.kind == FrameKind::to_device;

@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <atomic>
+#include <future>
+
 #include "base/text.hpp"
 #include "transfer/transports/s3/client.hpp"
 
@@ -43,6 +47,26 @@ std::optional<std::uint64_t> Bucket::size_of(std::string_view key) const try {
 } catch (const S3Refusal& refusal) {
   if (refusal.status != 404) throw;
   return std::nullopt;
+}
+
+std::vector<std::optional<std::uint64_t>> Bucket::sizes_of(
+    const std::vector<std::string>& keys) const {
+  std::vector<std::optional<std::uint64_t>> sizes(keys.size());
+  std::atomic<std::size_t> next = 0;
+  const auto look_up = [&] {
+    try {
+      for (std::size_t at = next++; at < keys.size(); at = next++) sizes[at] = size_of(keys[at]);
+    } catch (...) {
+      next = keys.size();
+      throw;
+    }
+  };
+  const auto callers = std::min<std::size_t>(keys.size(), detail::S3Client::parallel_calls);
+  std::vector<std::future<void>> others;
+  while (others.size() + 1 < callers) others.push_back(std::async(std::launch::async, look_up));
+  look_up();
+  for (auto& other : others) other.get();
+  return sizes;
 }
 
 void Bucket::remove(std::string_view key) const {

@@ -50,6 +50,9 @@ struct S3Call {
 /// thread-safe.
 class S3Client {
  public:
+  /// Calls spend their time waiting for the server, so this does not follow the cores.
+  static constexpr int parallel_calls = 16;
+
   explicit S3Client(S3Options options);
 
   [[nodiscard]] const std::string& bucket() const { return settled_.bucket; }
