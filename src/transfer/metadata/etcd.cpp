@@ -4,6 +4,7 @@
 
 #include <cctype>
 #include <cmath>
+#include <condition_variable>
 
 #include "base/base64.hpp"
 #include "base/line_splitter.hpp"
@@ -14,6 +15,11 @@ namespace gpuyard::transfer::detail {
 namespace {
 
 constexpr std::size_t max_response_bytes = 64U << 20U;
+
+/// A quiet watch and a hung member look alike, so the watched member is asked for a read this
+/// often.
+constexpr Seconds probe_interval{2};
+constexpr Seconds probe_timeout{3};
 
 Json key_range(const std::string& prefix) {
   std::string end = prefix;
@@ -51,33 +57,52 @@ Etcd::Etcd(EtcdOptions options) : options_(std::move(options)) {
 }
 
 http::Request Etcd::post_to(std::size_t member, std::string_view path, const iovec& body) const {
-  return {
-      .method = "POST",
-      .url = fmt::format("{}/v3/{}", options_.endpoints[member % options_.endpoints.size()], path),
-      .body = {&body, 1},
-      .tls = {{options_.ca_file}, {options_.certificate_file}, {options_.key_file}},
-      .connect_timeout = options_.timeout,
-      .max_body_bytes = max_response_bytes};
+  return {.method = "POST",
+          .url = fmt::format("{}/v3/{}", options_.endpoints[member], path),
+          // A member that is cut off from the others then refuses calls, and ends its watches.
+          .headers = {"Grpc-Metadata-Hasleader: true"},
+          .body = {&body, 1},
+          .tls = {{options_.ca_file}, {options_.certificate_file}, {options_.key_file}},
+          .connect_timeout = options_.timeout,
+          .max_body_bytes = max_response_bytes};
+}
+
+Json Etcd::call_member(std::size_t member, std::string_view path, const Json& request,
+                       Seconds timeout, std::stop_token stop) {
+  const std::string text = request.dump();
+  const iovec body = http::piece_of(text);
+  http::Request post = post_to(member, path, body);
+  post.deadline = Deadline::after(timeout);
+  post.stop = std::move(stop);
+  std::unique_lock lock(mutex_);
+  if (idle_.empty()) idle_.push_back(std::make_unique<http::Client>());
+  auto client = std::move(idle_.back());
+  idle_.pop_back();
+  lock.unlock();
+  const http::Response response = client->perform(post);
+  lock.lock();
+  idle_.push_back(std::move(client));
+  lock.unlock();
+  if (!response.ok()) {
+    throw Error(fmt::format("status {}, {}", response.status,
+                            printable(trim(response.body).substr(0, 200))));
+  }
+  return Json::parse(response.body, "its answer");
+}
+
+void Etcd::leave(std::size_t member) {
+  member_.compare_exchange_strong(member, (member + 1) % options_.endpoints.size());
 }
 
 Json Etcd::call(std::string_view path, const Json& request) {
-  const std::string text = request.dump();
-  const iovec body = http::piece_of(text);
   std::vector<std::string> reasons;
   const std::size_t count = options_.endpoints.size();
-  for (std::size_t member = member_; reasons.size() < count; ++member) {
-    http::Request post = post_to(member, path, body);
-    post.deadline = Deadline::after(options_.timeout);
+  for (std::size_t member = member_; reasons.size() < count; member = (member + 1) % count) {
     try {
-      const http::Response response = http::Client().perform(post);
-      if (!response.ok()) {
-        throw Error(fmt::format("status {}, {}", response.status,
-                                printable(trim(response.body).substr(0, 200))));
-      }
-      member_ = member % count;
-      return Json::parse(response.body, "its answer");
+      return call_member(member, path, request, options_.timeout);
     } catch (const Error& error) {
-      reasons.push_back(fmt::format("{}: {}", options_.endpoints[member % count], error.what()));
+      leave(member);
+      reasons.push_back(fmt::format("{}: {}", options_.endpoints[member], error.what()));
     }
   }
   throw Unavailable("cannot use etcd at " + join(reasons, "; nor at "));
@@ -127,12 +152,40 @@ void Etcd::revoke_lease(const std::string& lease) {
   call("kv/lease/revoke", Json::object({{"ID", lease}}));
 }
 
+void Etcd::await_failure_of(std::size_t member, const std::stop_token& stop) {
+  // Only a member that is in touch with a quorum serves this read.
+  const Json read = Json::object({{"key", to_base64(options_.prefix + '/')}, {"count_only", true}});
+  std::mutex mutex;
+  std::condition_variable_any never_notified;
+  std::unique_lock lock(mutex);
+  try {
+    while (!never_notified.wait_for(lock, stop, probe_interval,
+                                    [&] { return stop.stop_requested(); })) {
+      call_member(member, "kv/range", read, probe_timeout, stop);
+    }
+  } catch (const Error&) {
+    return;
+  }
+}
+
 void Etcd::watch(const std::string& prefix, const std::stop_token& stop,
                  const std::function<void(const std::optional<std::string>&)>& changed) {
   const std::string text = Json::object({{"create_request", key_range(prefix)}}).dump();
   const iovec body = http::piece_of(text);
-  http::Request post = post_to(member_, "watch", body);
-  post.stop = stop;
+  const std::size_t member = member_;
+  std::stop_source ended;
+  const std::stop_callback on_stop(stop, [&] { ended.request_stop(); });
+  std::thread prober = start_thread("gpuyard-probe", [&] {
+    await_failure_of(member, ended.get_token());
+    ended.request_stop();
+  });
+  const std::shared_ptr<void> on_exit(nullptr, [&](void*) {
+    ended.request_stop();
+    prober.join();
+    if (!stop.stop_requested()) leave(member);
+  });
+  http::Request post = post_to(member, "watch", body);
+  post.stop = ended.get_token();
   LineSplitter messages("a message of etcd's watch", max_response_bytes);
   post.on_body = [&](const http::Response& /*head*/, std::string_view piece) {
     messages.append(piece);

@@ -46,17 +46,25 @@ class Etcd {
   void revoke_lease(const std::string& lease);
 
   /// Calls `changed` with no key once the watch is established, and then with each key that
-  /// changes. This returns or throws when the connection ends or a stop is requested.
+  /// changes. This returns or throws when the connection ends, the member stops serving, or a stop
+  /// is requested. The next call then goes to another member.
   void watch(const std::string& prefix, const std::stop_token& stop,
              const std::function<void(const std::optional<std::string>& key)>& changed);
 
  private:
   Json call(std::string_view path, const Json& request);
+  Json call_member(std::size_t member, std::string_view path, const Json& request, Seconds timeout,
+                   std::stop_token stop = {});
+  /// Returns once the member has failed to serve a read, or a stop is requested.
+  void await_failure_of(std::size_t member, const std::stop_token& stop);
+  void leave(std::size_t member);
   [[nodiscard]] http::Request post_to(std::size_t member, std::string_view path,
                                       const iovec& body) const;
 
   EtcdOptions options_;
-  std::atomic<std::size_t> member_ = 0;  ///< This member answered last.
+  std::atomic<std::size_t> member_ = 0;  ///< Calls go to this member first.
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<http::Client>> idle_;  ///< These keep their connections open.
 };
 
 /// A Lease is renewed while this object lives, and is revoked by its destructor.

@@ -139,6 +139,52 @@ TEST_F(Etcd, TransfersGoOnWhileItStallsDiesAndComesBackEmpty) {
   EXPECT_TRUE(eventually([&] { return stored().contains("/gpuyard/transfer/agents/local/"); }));
 }
 
+TEST_F(Etcd, FollowsItsPeersPastAMemberThatHangs) {
+  const ScratchDirectory data;
+  const UniqueFd log = memory_file();
+  std::vector<Process> members;
+  options = {.lease = Seconds(600)};  // so that no renewal notices the member first
+  for (int i = 0; i < 3; ++i) {
+    options.endpoints.push_back(fmt::format("http://127.0.0.1:2379{}", i));
+    const std::string command = fmt::format(
+        "etcd --name m{0} --data-dir {1}/{0} --heartbeat-interval 30 --election-timeout 300 "
+        "--listen-client-urls {2} --advertise-client-urls {2} "
+        "--listen-peer-urls {3}{0} --initial-advertise-peer-urls {3}{0} "
+        "--initial-cluster m0={3}0,m1={3}1,m2={3}2",
+        i, data.path().native(), options.endpoints.back(), "http://127.0.0.1:2380");
+    const auto argv = words(command);
+    members.emplace_back(ProcessSpec{.argv = {argv.begin(), argv.end()},
+                                     .descriptors = {{1, log.get()}, {2, log.get()}}});
+  }
+  const auto serves = [](const std::string& member) {
+    return eventually([&] {
+      try {
+        detail::Etcd({.endpoints = {member}, .timeout = Seconds(1)}).put("/ready", "", "0");
+        return true;
+      } catch (const Unavailable&) {
+        return false;
+      }
+    });
+  };
+  ASSERT_TRUE(serves(options.endpoints[0]) && serves(options.endpoints[1]));
+  LocalEnd reader("reader", 8);
+  LocalEnd owner("owner", 8);
+  EtcdDirectory readers(reader.agent, options);
+  options.endpoints.erase(options.endpoints.begin());
+  EtcdDirectory owners(owner.agent, options);
+  owners.publish();
+  const Peer peer = readers.fetch("owner", patiently());
+  const Region second = owner.agent.allocate(16);
+  owners.publish();
+  ASSERT_TRUE(eventually([&] { return peer.regions().size() == 2; })) << "the watch works";
+
+  stall(members[0]);
+  ASSERT_TRUE(serves(options.endpoints[0]));
+  const Region third = owner.agent.allocate(32);
+  owners.publish();
+  EXPECT_TRUE(eventually([&] { return peer.regions().size() == 3; }));
+}
+
 TEST_F(Etcd, SpeaksTlsWithClientCertificates) {
   NEEDS_PROGRAM("openssl");
   const ScratchDirectory directory;
