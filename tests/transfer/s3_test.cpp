@@ -21,7 +21,8 @@ std::string answer(int status, const std::string& body = "", const std::string& 
                      body.size(), headers, body);
 }
 
-/// Answers each request with what the script makes of its head. To nothing, it stays silent.
+/// Answers each request with what the script makes of its head and a short body. To nothing, it
+/// stays silent.
 class ScriptedServer {
  public:
   using Script = std::function<std::optional<std::string>(const std::string& head, int number)>;
@@ -47,13 +48,15 @@ class ScriptedServer {
  private:
   void serve(UniqueFd caller) {
     std::string head;
+    std::string body;
     while (!head.ends_with("\r\n\r\n"))
       head += detail::receive_exactly(caller.get(), 1, patiently());
     for (const auto line : lines(head)) {
       if (!line.starts_with("Content-Length:")) continue;
-      detail::receive_exactly(caller.get(), *parse_integer<std::size_t>(words(line)[1]),
-                              patiently());
+      body = detail::receive_exactly(caller.get(), *parse_integer<std::size_t>(words(line)[1]),
+                                     patiently());
     }
+    if (body.size() < kib) head += body;
     const std::lock_guard lock(mutex_);
     heads_.push_back(head);
     if (const auto text = script_(head, static_cast<int>(heads_.size()))) {
@@ -91,12 +94,21 @@ class S3 : public ::testing::Test {
   }
 
   ScratchDirectory home;
-  ScopedVariable variables[12]{{"HOME", home.path()},       {"AWS_PROFILE", {}},
-                               {"AWS_ACCESS_KEY_ID", {}},   {"AWS_SECRET_ACCESS_KEY", {}},
-                               {"AWS_SESSION_TOKEN", {}},   {"AWS_REGION", {}},
-                               {"AWS_DEFAULT_REGION", {}},  {"AWS_CONFIG_FILE", {}},
-                               {"AWS_ENDPOINT_URL", {}},    {"AWS_SHARED_CREDENTIALS_FILE", {}},
-                               {"AWS_ENDPOINT_URL_S3", {}}, {"AWS_DEFAULT_BUCKET", {}}};
+  ScopedVariable variables[15]{{"AWS_WEB_IDENTITY_TOKEN_FILE", {}},
+                               {"AWS_ROLE_ARN", {}},
+                               {"AWS_ROLE_SESSION_NAME", {}},
+                               {"HOME", home.path()},
+                               {"AWS_PROFILE", {}},
+                               {"AWS_ACCESS_KEY_ID", {}},
+                               {"AWS_SECRET_ACCESS_KEY", {}},
+                               {"AWS_SESSION_TOKEN", {}},
+                               {"AWS_REGION", {}},
+                               {"AWS_DEFAULT_REGION", {}},
+                               {"AWS_CONFIG_FILE", {}},
+                               {"AWS_ENDPOINT_URL", {}},
+                               {"AWS_SHARED_CREDENTIALS_FILE", {}},
+                               {"AWS_ENDPOINT_URL_S3", {}},
+                               {"AWS_DEFAULT_BUCKET", {}}};
   LocalEnd end{"local", 11 * mib};
   Region object;
 };
@@ -166,6 +178,98 @@ TEST_F(S3, RetriesPassingFaultsAndNoOthers) {
   EXPECT_EQ(end.contents().substr(0, 4), "data");
   EXPECT_ERROR(read.run(), Error, "GET s3://bucket/key failed: status 403 AccessDenied");
   EXPECT_EQ(server.count("GET"), 4);
+}
+
+TEST_F(S3, RetriesThrottlingUntilTheDeadline) {
+  ScriptedServer server([](const auto&, int number) {
+    return number == 4 ? answer(200)
+                       : answer(number == 2 ? 429 : 503, "<Error><Code>SlowDown</Code></Error>");
+  });
+  S3Options options = server.options();
+  options.attempts = 1;
+  Request write = request(Operation::write, options, 4);
+  write.run();
+  EXPECT_EQ(server.count("PUT"), 4);
+  EXPECT_THROW(write.run({.timeout = Seconds(0.3)}), Timeout);
+}
+
+TEST_F(S3, AnEmptyWriteReplacesTheObject) {
+  ScriptedServer server([](const std::string& head, int) {
+    return answer(contains(head, "Content-Length: 0\r\n") ? 200 : 400);
+  });
+  request(Operation::write, server.options(), 0).run();
+  request(Operation::read, server.options(), 0).run();
+  EXPECT_ERROR(request(Operation::write, server.options(), 0, 4), InputError, "starts at 4");
+  EXPECT_EQ(server.count("PUT /bucket/key "), 1);
+  EXPECT_EQ(server.count(""), 1);
+}
+
+TEST_F(S3, LooksKeysUpInParallel) {
+  ScriptedServer silent([](const auto&, int) { return std::nullopt; });
+  S3Options options = silent.options();
+  options.attempts = 1;
+  options.stall_timeout = Seconds(0.5);
+  std::vector<std::string> keys;
+  std::vector<std::optional<std::uint64_t>> sizes;
+  for (std::size_t size = 0; size < 40; ++size) {
+    keys.push_back(std::to_string(size));
+    sizes.push_back(size % 3 == 0 ? std::nullopt : std::optional(size));
+  }
+  // The first failure ends the look-up, so all of these calls were open at once.
+  EXPECT_THROW((void)Bucket(options).sizes_of(keys), Unavailable);
+  EXPECT_TRUE(eventually([&] { return silent.count("HEAD") == 16; }));
+
+  ScriptedServer server([](const std::string& head, int) {
+    const std::size_t size = std::stoul(head.substr(std::string_view("HEAD /bucket/").size()));
+    return answer(size % 3 == 0 ? 404 : 200, std::string(size, 'x'));
+  });
+  EXPECT_EQ(Bucket(server.options()).sizes_of(keys), sizes);
+}
+
+TEST_F(S3, AssumesAWebIdentityRoleAndRenewsItsKeys) {
+  ScriptedServer sts([](const std::string& call, int number) {
+    EXPECT_THAT(
+        call,
+        HasSubstr("Action=AssumeRoleWithWebIdentity&RoleArn=arn%3Aaws%3Aiam%3A%3A1%3Arole%2Fkv&"));
+    const std::string token = call.substr(call.rfind('=') + 1);
+    if (number == 1) return answer(500);
+    if (token == "stale") return answer(400, "<Error><Code>ExpiredTokenException</Code></Error>");
+    return answer(200,
+                  fmt::format("<Credentials><SessionToken>for-{}</SessionToken><SecretAccessKey>s"
+                              "</SecretAccessKey><Expiration>2001-02-03T04:{}Z</Expiration>"
+                              "<AccessKeyId>ASIA</AccessKeyId></Credentials>",
+                              token, token == "brief" ? "05:07" : "59:06"),
+                  "Date: Sat, 03 Feb 2001 04:05:06 GMT\r\n");
+  });
+  std::atomic<const char*> valid = "for-first\r";
+  ScriptedServer server([&](const std::string& head, int) {
+    const bool is_signed = contains(head, "Credential=ASIA/") && contains(head, valid.load());
+    return is_signed ? answer(200) : answer(400, "<Error><Code>ExpiredToken</Code></Error>");
+  });
+  const ScopedVariable endpoint("AWS_ENDPOINT_URL_STS", sts.options().endpoint);
+  const ScopedVariable file("AWS_WEB_IDENTITY_TOKEN_FILE", home.write("token", "first\n"));
+  const S3Options keyless{.bucket = "bucket", .endpoint = server.options().endpoint, .attempts = 8};
+  EXPECT_ERROR(Bucket{keyless}, InputError, "without AWS_ROLE_ARN");
+  const ScopedVariable role("AWS_ROLE_ARN", "arn:aws:iam::1:role/kv");
+  EXPECT_FALSE(detail::find_web_identity(server.options())) << "a key comes first";
+
+  const Bucket bucket(keyless);
+  EXPECT_EQ(bucket.sizes_of(std::vector<std::string>(20, "key")).back(), 0);
+  EXPECT_EQ(sts.count("POST"), 2) << "one failure and one success are shared by all callers";
+
+  home.write("token", "brief");
+  valid = "for-brief\r";
+  bucket.remove("key");
+  home.write("token", "stale");
+  EXPECT_TRUE(eventually([&] {
+    try {
+      bucket.remove("key");
+      return false;
+    } catch (const Error& error) {
+      return contains(error.what(), "cannot assume the role arn:aws:iam::1:role/kv") &&
+             contains(error.what(), "ExpiredTokenException");
+    }
+  }));
 }
 
 TEST_F(S3, NeverTakesOtherBytesThanItAskedFor) {

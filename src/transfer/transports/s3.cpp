@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <future>
 
+#include "base/text.hpp"
 #include "transfer/engine.hpp"
 #include "transfer/pool.hpp"
 #include "transfer/transports/s3/object_move.hpp"
@@ -123,6 +124,13 @@ class S3Link final : public PooledLink {
       }
     } catch (const S3Unconfirmed&) {
       job.add_straggler();
+      throw;
+    } catch (const S3Refusal& refusal) {
+      // The request has already failed with its timeout, which does not know the cause.
+      if (refusal.is_throttling()) {
+        engine_.warn(fmt::format("the S3 server throttled a request until its end: status {} {}",
+                                 refusal.status, printable(refusal.code)));
+      }
       throw;
     }
   }

@@ -78,14 +78,14 @@ class RangeReader {
 };
 
 bool is_transient(const S3Refusal& refusal) {
-  return refusal.status == 200 || refusal.status == 408 || refusal.status == 429 ||
+  return refusal.status == 200 || refusal.status == 408 ||
          (refusal.status >= 500 && refusal.status != 501) || refusal.code == "RequestTimeout";
 }
 
 /// Waits longer after each failure, with jitter so that many callers do not return together.
 /// False if the call has been given up.
 bool back_off(const S3Call& call, int failures) {
-  const double most = std::min(0.05 * (1U << static_cast<unsigned>(std::min(failures, 10))), 5.0);
+  const double most = std::min(0.05 * (1U << static_cast<unsigned>(std::min(failures, 10))), 2.0);
   const double share = 0.5 + static_cast<double>(random_number() % 1000) / 2000;
   for (const auto end = Deadline::after(Seconds(most * share)); !end.passed();) {
     if (call.give_up && call.give_up()) return false;
@@ -111,9 +111,19 @@ std::string xml_text(std::string_view document, std::string_view element) {
   return std::string(document.substr(0, document.find('<')));
 }
 
+std::optional<std::string> proxy_for(std::string_view url) {
+  const std::string_view host = url.substr(url.find("://") + 3);
+  const bool on_loopback =
+      host.starts_with("127.") || host.starts_with("localhost") || host.starts_with("[::1]");
+  return on_loopback ? std::optional<std::string>("") : std::nullopt;
+}
+
 S3Client::S3Client(S3Options options)
     : given_(std::move(options)), settled_(with_aws_environment(given_)), credentials_(settled_) {
   require_valid(settled_);
+  if (auto identity = find_web_identity(given_)) {
+    role_ = std::make_unique<AssumedRole>(std::move(*identity), settled_);
+  }
   std::string url = settled_.endpoint;
   if (url.empty()) {
     url = fmt::format("s3.{}.amazonaws.com{}", region(), region().starts_with("cn-") ? ".cn" : "");
@@ -140,7 +150,8 @@ std::string S3Client::name_of(std::string_view key) const {
 }
 
 /// Temporary keys are renewed in their files, so those are read again now and then.
-S3Options S3Client::credentials() {
+S3Options S3Client::credentials(const S3Call& call) {
+  if (role_) return role_->keys([&] { return call.give_up && call.give_up(); });
   const std::lock_guard lock(mutex_);
   if (credentials_age_.seconds() > 60) {
     credentials_age_ = {};
@@ -164,20 +175,18 @@ std::shared_ptr<http::Client> S3Client::borrow_connection() {
           }};
 }
 
-http::Request S3Client::describe(const S3Call& call) {
+http::Request S3Client::describe(const S3Call& call, const S3Options& keys) const {
   SignedParts parts{
       call.method, bucket_path_, query_string(call.query), {{"host", host_}}, !call.body.empty()};
   if (!call.key.empty() || parts.path.empty()) parts.path += '/' + http::url_encode(call.key, "/");
   if (!call.into.empty()) parts.headers["range"] = "bytes=" + RangeReader(call).range();
-  const bool on_loopback =
-      host_.starts_with("127.") || host_.starts_with("localhost") || host_.starts_with("[::1]");
   return {.method = call.method,
           .url = fmt::format("{}://{}{}{}{}", scheme_, host_, parts.path,
                              parts.query.empty() ? "" : "?", parts.query),
-          .headers = signed_headers(parts, credentials(), utc_timestamp()),
+          .headers = signed_headers(parts, keys, utc_timestamp()),
           .body = call.body,
           .tls = {.authority = {.file = settled_.ca_file}},
-          .proxy = on_loopback ? std::optional<std::string>("") : std::nullopt,
+          .proxy = proxy_for(scheme_ + "://" + host_),
           .stall_timeout = settled_.stall_timeout,
           .buffer_bytes = 512U << 10U};
 }
@@ -189,7 +198,9 @@ S3Refusal S3Client::refusal(const S3Call& call, const http::Response& answer) co
       printable(trim(fmt::format("status {} {} {}", status, code, xml_text(answer.body, "Message"))
                          .substr(0, 300)));
   if (status == 416) why = "the object ends before that range";
-  if (status == 403) {
+  if (status == 403 && role_) {
+    why += "; check the policy of the role in AWS_ROLE_ARN, the region and this host's clock";
+  } else if (status == 403) {
     why += settled_.access_key.empty()
                ? "; no key was found in AWS_ACCESS_KEY_ID or ~/.aws/credentials"
                : "; check the keys, the region and this host's clock";
@@ -200,8 +211,9 @@ S3Refusal S3Client::refusal(const S3Call& call, const http::Response& answer) co
   return {fmt::format("{} {} failed: {}", call.method, name_of(call.key), why), status, code};
 }
 
-http::Response S3Client::attempt(const S3Call& call, http::Client& connection) {
-  http::Request request = describe(call);
+http::Response S3Client::attempt(const S3Call& call, const S3Options& keys,
+                                 http::Client& connection) {
+  http::Request request = describe(call, keys);
   if (call.give_up) {
     request.check = [&] {
       const auto limit = call.give_up();
@@ -227,18 +239,29 @@ http::Response S3Client::attempt(const S3Call& call, http::Client& connection) {
 http::Response S3Client::call(const S3Call& call) {
   const auto connection = borrow_connection();
   bool unconfirmed = false;
-  for (int attempts = 1;; ++attempts) {
+  // Throttling uses up no attempt. A request's own deadline ends it, through give_up.
+  const Deadline throttling_limit = call.give_up ? Deadline::never() : Deadline::after(Seconds(60));
+  int attempts = 0;
+  for (int failures = 1;; ++failures) {
     const auto tries_again = [&] {
-      return attempts < settled_.attempts && back_off(call, attempts);
+      return ++attempts < settled_.attempts && back_off(call, failures);
     };
+    bool has_keys = false;
     try {
-      return attempt(call, *connection);
+      const S3Options keys = credentials(call);
+      has_keys = true;
+      return attempt(call, keys, *connection);
     } catch (const S3Refusal& refused) {
-      if (is_transient(refused) && tries_again()) continue;
+      const bool has_expired = role_ && refused.code == "ExpiredToken";
+      if (has_expired) role_->expire();
+      if (refused.is_throttling() ? !throttling_limit.passed() && back_off(call, failures)
+                                  : (is_transient(refused) || has_expired) && tries_again()) {
+        continue;
+      }
       if (unconfirmed) throw S3Unconfirmed(refused.what());
       throw;
     } catch (const Unavailable& error) {
-      unconfirmed = unconfirmed || (call.commits && connection->has_sent_all());
+      unconfirmed = unconfirmed || (has_keys && call.commits && connection->has_sent_all());
       if (tries_again()) continue;
       const std::string message =
           fmt::format("{} {} at {} failed after {}: {}", call.method, name_of(call.key), host_,

@@ -5,6 +5,7 @@
 #include "gpuyard/error.hpp"
 #include "gpuyard/transfer/bucket.hpp"
 #include "http/client.hpp"
+#include "transfer/transports/s3/web_identity.hpp"
 
 namespace gpuyard::transfer::detail {
 
@@ -15,11 +16,18 @@ void require_object_key(std::string_view key);
 /// parsing than this.
 std::string xml_text(std::string_view document, std::string_view element);
 
+/// Returns the http::Request::proxy for a URL: none on loopback, and otherwise the variables'.
+std::optional<std::string> proxy_for(std::string_view url);
+
 /// S3Refusal means that the server answered with an error.
 class S3Refusal : public Error {
  public:
   S3Refusal(const std::string& message, long http_status, std::string error_code)
       : Error(message), status(http_status), code(std::move(error_code)) {}
+
+  [[nodiscard]] bool is_throttling() const {
+    return status == 503 || status == 429 || code == "SlowDown";
+  }
 
   long status;
   std::string code;
@@ -67,10 +75,10 @@ class S3Client {
   http::Response call(const S3Call& call);
 
  private:
-  http::Response attempt(const S3Call& call, http::Client& connection);
-  [[nodiscard]] http::Request describe(const S3Call& call);
+  http::Response attempt(const S3Call& call, const S3Options& keys, http::Client& connection);
+  [[nodiscard]] http::Request describe(const S3Call& call, const S3Options& keys) const;
   [[nodiscard]] S3Refusal refusal(const S3Call& call, const http::Response& answer) const;
-  [[nodiscard]] S3Options credentials();
+  [[nodiscard]] S3Options credentials(const S3Call& call);
   std::shared_ptr<http::Client> borrow_connection();
 
   const S3Options given_;
@@ -78,6 +86,7 @@ class S3Client {
   std::string scheme_;
   std::string host_;
   std::string bucket_path_;
+  std::unique_ptr<AssumedRole> role_;
 
   std::mutex mutex_;
   S3Options credentials_;

@@ -117,4 +117,37 @@ S3Options with_aws_environment(S3Options options) {
   return options;
 }
 
+std::optional<WebIdentity> find_web_identity(const S3Options& given) {
+  // AWS's tools take, in this order: keys in the variables, a role, and keys in the profile.
+  const bool reads_variables = given.profile.empty();
+  if (!given.access_key.empty() || (reads_variables && !variable({"AWS_ACCESS_KEY_ID"}).empty())) {
+    return std::nullopt;
+  }
+  const S3Options settled = with_aws_environment(given);
+  ProfileValues profile = read_profile_files(settled.profile);
+  WebIdentity identity;
+  if (reads_variables) {
+    identity = {variable({"AWS_ROLE_ARN"}), variable({"AWS_WEB_IDENTITY_TOKEN_FILE"}),
+                variable({"AWS_ROLE_SESSION_NAME"})};
+  }
+  fill(identity.role_arn, profile["role_arn"]);
+  fill(identity.token_file, profile["web_identity_token_file"]);
+  fill(identity.session_name, profile["role_session_name"]);
+  fill(identity.session_name, "gpuyard");
+  if (identity.token_file.empty()) return std::nullopt;
+  if (identity.role_arn.empty()) {
+    throw InputError("AWS_WEB_IDENTITY_TOKEN_FILE comes without AWS_ROLE_ARN");
+  }
+  fill(identity.endpoint, variable({"AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"}));
+  fill(identity.endpoint, profile["endpoint_url"]);
+  fill(identity.endpoint, fmt::format("sts.{}.amazonaws.com{}", settled.region,
+                                      settled.region.starts_with("cn-") ? ".cn" : ""));
+  if (!contains(identity.endpoint, "://")) identity.endpoint.insert(0, "https://");
+  if (!identity.endpoint.starts_with("http://") && !identity.endpoint.starts_with("https://")) {
+    throw InputError(fmt::format("the STS endpoint '{}' must be http[s]://HOST[:PORT]",
+                                 printable(identity.endpoint)));
+  }
+  return identity;
+}
+
 }  // namespace gpuyard::transfer::detail
