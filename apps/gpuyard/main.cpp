@@ -4,6 +4,7 @@
 
 #include "command.hpp"
 #include "gpuyard/version.hpp"
+#include "transfer_bench/settings.hpp"
 
 int main(int argc, char** argv) try {
   gpuyard::cli::Command program(
@@ -15,7 +16,14 @@ int main(int argc, char** argv) try {
       "  gpuyard run -- ./benchmark        # can its timing be trusted?\n"
       "  gpuyard help fleet prove          # the same as `gpuyard fleet prove --help`");
   for (const auto& command : gpuyard::cli::commands::all()) command.function(program);
-  return program.run(argc, argv);
+  std::vector<std::string> arguments(argv, argv + argc);
+  if (argc > 2 && arguments[1] == "transfer" && arguments[2] == "bench") {
+    arguments = gpuyard::transfer_bench::from_gflags(arguments);
+  }
+  std::vector<const char*> pointers;
+  pointers.reserve(arguments.size());
+  for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
+  return program.run(static_cast<int>(pointers.size()), pointers.data());
 } catch (const std::exception& error) {
   std::fprintf(stderr, "gpuyard: %s\n", error.what());
   return 2;

@@ -100,6 +100,41 @@ std::span<const FlagSpec> flag_specs() {
   return specs;
 }
 
+std::vector<std::string> from_gflags(const std::vector<std::string>& arguments) {
+  std::vector<std::string> respelt;
+  for (const std::string& argument : arguments) {
+    const std::size_t start = std::min(argument.find_first_not_of('-'), argument.size());
+    const std::size_t equals = std::min(argument.find('='), argument.size());
+    std::string name = argument.substr(start, equals - start);
+    std::ranges::replace(name, '-', '_');
+    const auto is_switch = [](const FlagSpec& spec) {
+      return spec.kind == on_off || spec.kind == ignored_on_off;
+    };
+    const auto* spec = std::ranges::find_if(specs, [&](const FlagSpec& one) {
+      return name == one.name || (is_switch(one) && name == std::string("no") + one.name);
+    });
+    if (start == 0 || start > 2 || spec == specs.end()) {
+      respelt.push_back(argument);
+      continue;
+    }
+    std::string flag = "--" + name + argument.substr(equals);
+    if (is_switch(*spec)) {
+      const std::string on = std::string("--") + spec->name;
+      const std::string off = std::string("--no") + spec->name;
+      for (const char* word : {"=true", "=t", "=yes", "=y", "=1"}) {
+        if (to_lower(flag) == on + word) flag = on;
+      }
+      for (const char* word : {"=false", "=f", "=no", "=n", "=0"}) {
+        if (to_lower(flag) == on + word) flag = off;
+      }
+      std::erase(respelt, on);
+      std::erase(respelt, off);
+    }
+    respelt.push_back(flag);
+  }
+  return respelt;
+}
+
 Flags with_config_file(Flags flags) {
   const auto path = flags.extract("config_file");
   if (!path) return flags;

@@ -1,6 +1,7 @@
 #include "transfer_bench/rank.hpp"
 
 #include <fmt/format.h>
+#include <net/if.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,11 +30,20 @@ AgentOptions agent_options(const BenchSettings& settings, int rank, const std::s
   const auto devices = settings.list("device_list");
   if (devices.empty() || devices.front() == "all") return options;
   const std::string& device = devices[static_cast<std::size_t>(rank) % devices.size()];
-  if (exists(std::filesystem::path("/sys/class/infiniband") / device)) {
+  const std::string name = device.substr(0, device.find(':'));
+  const bool is_rdma =
+      !name.empty() && exists(std::filesystem::path("/sys/class/infiniband") / name);
+  // The other transports also take an address, and the agent checks that.
+  const bool is_address = settings.transport != "ucx" && !contains(device, ":");
+  if (!is_rdma && !is_address && ::if_nametoindex(name.c_str()) == 0) {
+    throw InputError(fmt::format("--device_list: this host has no network or RDMA device '{}'",
+                                 printable(device)));
+  }
+  if (is_rdma && name == device) {
     ::setenv("UCX_NET_DEVICES", (device + ":1").c_str(), 1);
   } else {
     ::setenv("UCX_NET_DEVICES", device.c_str(), 1);
-    if (settings.transport != "ucx" && !contains(device, ":")) options.address = device;
+    if (is_address) options.address = device;
   }
   // NOLINTEND(concurrency-mt-unsafe)
   return options;

@@ -48,6 +48,10 @@ struct FlagSpec {
 
 std::span<const FlagSpec> flag_specs();
 
+/// Respells gflags' `-flag` as `--flag`, and `--switch=false` as `--noswitch`. Of a switch that is
+/// given twice, the last one stays.
+std::vector<std::string> from_gflags(const std::vector<std::string>& arguments);
+
 /// Flags holds the given flags by their names with underscores. A switch is "true" or "false".
 using Flags = std::map<std::string, std::string>;
 

@@ -54,6 +54,28 @@ TEST(Bench, StartsItsOwnPeerAndPrintsNixlbenchsColumns) {
   EXPECT_EQ(sizes, "4096x1 4096x2 4096x4 8192x1 8192x2 8192x4 ");
 }
 
+TEST(Bench, TakesTheSpellingsOfGflags) {
+  const ScratchDirectory directory;
+  const std::string flags = " --json -num_iter 4 -max_block_size=4096 -config_file " +
+                            directory.write("flags", "check_consistency = true").native();
+  only_row(bench(flags));
+  only_row(bench(flags + " -nocheck_consistency --check_consistency=yes"));
+  for (const char* off : {" --nocheck_consistency", " -check_consistency=false"}) {
+    const Outcome outcome = bench(flags + " --check-consistency" + off);
+    ASSERT_EQ(outcome.status, 0) << outcome;
+    EXPECT_TRUE(outcome.json()["results"].at(0)["consistent"].is_null()) << off;
+  }
+}
+
+TEST(Bench, RefusesADeviceThatDoesNotExist) {
+  for (const char* flags : {"--backend UCX --device_list absent0", "--device_list mlx5_99:1",
+                            "--backend UCX --device_list lo,absent0", "--device_list absent0"}) {
+    const Outcome outcome = bench(flags + one_size);
+    EXPECT_NE(outcome.status, 0) << flags << outcome;
+    EXPECT_THAT(outcome.err, AnyOf(HasSubstr("'absent0'"), HasSubstr("'mlx5_99:1'")));
+  }
+}
+
 TEST(Bench, RunsEverySchemeInBothModes) {
   for (const auto& [scheme, initiators, targets] : {std::tuple("pairwise", 2, 2),
                                                     {"manytoone", 3, 1},

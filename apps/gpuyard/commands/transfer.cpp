@@ -16,6 +16,7 @@ namespace bench = gpuyard::transfer_bench;
 struct Arguments {
   std::map<std::string, std::optional<std::string>> values;
   std::map<std::string, bool> switches;
+  std::map<std::string, bool> switched_off;
 
   [[nodiscard]] bench::Flags given() const {
     bench::Flags flags;
@@ -24,6 +25,9 @@ struct Arguments {
     }
     for (const auto& [name, is_on] : switches) {
       if (is_on) flags[name] = "true";
+    }
+    for (const auto& [name, is_off] : switched_off) {
+      if (is_off) flags[name] = "false";
     }
     return flags;
   }
@@ -53,6 +57,9 @@ void declare(Command& command, const bench::FlagSpec& spec, Arguments& arguments
                       : command.option(spellings(spec.name), arguments.values[spec.name], help)
                             .value_name(value_name(spec));
   if (spec.kind == ignored || spec.kind == ignored_on_off) option.hidden();
+  if (is_switch) {
+    command.flag(std::string("--no") + spec.name, arguments.switched_off[spec.name], "").hidden();
+  }
 }
 
 int run_bench(const Arguments& arguments, const Output& output) {
