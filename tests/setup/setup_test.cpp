@@ -45,7 +45,7 @@ TEST_F(SetupPlan, EveryDistributionGetsItsRepositoryAndACleanScript) {
   for (const auto& [name, amd, nvidia] : std::vector<std::array<std::string, 3>>{
            {"rhel-9.4", "30.30/el/9.4/main", "rhel9/x86_64"},
            {"alma9.6", "epel-release", "nvidia-driver:open-dkms"},
-           {"rocky-8.10", "graphics/7.2/el/8.10/main", "extra_repository=powertools"},
+           {"rocky-8.10", "graphics/7.2/el/8/main", "extra_repository=powertools"},
            {"ubuntu:24.04", "30.30/ubuntu noble main", "ubuntu2404/x86_64/ /"},
            {"debian-12", "30.30/ubuntu jammy main", "debian12/x86_64/3bf863cc.pub"},
            {"sles-15.7", "30.30/sle/15.7/main", "/etc/zypp/repos.d/nvidia.repo"}}) {
@@ -59,6 +59,16 @@ TEST_F(SetupPlan, EveryDistributionGetsItsRepositoryAndACleanScript) {
   }
   const auto checked = testing::run_program(scripts);
   EXPECT_EQ(checked.status, 0) << checked;
+}
+
+TEST_F(SetupPlan, AmdsDirectoryForEl8FollowsTheDriversVersion) {
+  for (const auto& [version, path] : {std::pair("30.30", "amdgpu/30.30/el/8/main"),
+                                      std::pair("6.4.1", "amdgpu/6.4.1/el/8.10/main"),
+                                      std::pair("6.1.1", "amdgpu/6.1.1/rhel/8.10/main")}) {
+    EXPECT_THAT(
+        setup({"--vendor", "amd", "--distribution", "rocky-8.10", "--driver-version", version}).out,
+        HasSubstr(path));
+  }
 }
 
 TEST_F(SetupPlan, AGpuBeforeTuringGetsTheLastClosedDriver) {
