@@ -156,7 +156,9 @@ TEST_F(Files, AnAnonymousSnapshotKeepsOnlyWhatIsKnownToBeHarmless) {
                   uuid + " NVreg_TemporaryFilePath=/secret\nblacklist nvidia # secret");
   node_.write("/proc/cmdline",
               "nvidia.NVreg_RegistryDwords=secret nvidia.NVreg_ExcludedGpus=" + uuid);
-  node_.write("/etc/os-release", "ID=rocky\nVERSION_ID=9.6\nIMAGE_ID=secret");
+  node_.write("/etc/os-release", "ID=rocky\nVERSION_ID=9.6\nIMAGE_ID=secret\nPRETTY_NAME=secret");
+  node_.write("/etc/modprobe.d/secret.conf", "blacklist nouveau");
+  node_.write("/etc/yum.repos.d/secret-mirror.repo", "[secret]");
   node_.write("/etc/cdi/amd.yaml", "kind: amd.com/gpu\nsecret: 1");
   node_.write("/etc/slurm/slurm.conf", "NodeName=secret");
   ASSERT_EQ(
@@ -166,6 +168,18 @@ TEST_F(Files, AnAnonymousSnapshotKeepsOnlyWhatIsKnownToBeHarmless) {
     EXPECT_FALSE(contains(out_.read("a.tar"), secret)) << secret;
   EXPECT_THAT(run_gpuyard({"doctor", "--root", out_ / "a.tar"}).out,
               AllOf(HasSubstr("a.conf:4"), HasSubstr("not covered: slurm")));
+  EXPECT_THAT(run_gpuyard({"list", "--root", out_ / "a.tar"}).out, HasSubstr("rocky 9.6"));
+}
+
+TEST_F(Files, ASnapshotReplacesNoFileOfTheCaptureThatItReads) {
+  node_.add(NvidiaCard{});
+  const auto save = [&](const char* path) {
+    return run_gpuyard({"snapshot", "--root", node_.path(), "-o", node_.on_disk(path)}).status;
+  };
+  EXPECT_EQ(save("/proc/sys/kernel/hostname"), 2);
+  EXPECT_EQ(node_.root().text("/proc/sys/kernel/hostname").value_or(""), "node1");
+  EXPECT_EQ(save("/node.tar"), 0);
+  EXPECT_EQ(save("/node.tar"), 0);
 }
 
 TEST_F(Files, DoctorNoticesASpecOfOtherPartitionsOrAnotherDriver) {

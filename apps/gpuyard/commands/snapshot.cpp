@@ -18,6 +18,22 @@ struct SnapshotArguments {
   node::SnapshotOptions options;
 };
 
+/// Every file of a captured host is an input, except an earlier archive that was saved there.
+void require_outside_capture(const std::filesystem::path& file,
+                             const std::optional<std::string>& root) {
+  std::error_code error;
+  if (!root || !exists(file, error)) return;
+  const auto inside =
+      canonical(file, error).lexically_relative(std::filesystem::canonical(*root, error));
+  if (error || *inside.begin() == ".." || contains(file.filename().native(), ".tar") ||
+      file.extension() == ".zip" || file.extension() == ".tgz") {
+    return;
+  }
+  throw InputError(
+      fmt::format("writing '{}' would replace a file of the input '{}'; name another file",
+                  file.native(), *root));
+}
+
 int run_snapshot(const SnapshotArguments& arguments, const Output& output) {
   const std::string& file = arguments.options.file_name;
   const bool piped = file == "-" || file == "/dev/stdout";
@@ -26,6 +42,7 @@ int run_snapshot(const SnapshotArguments& arguments, const Output& output) {
   }
   if (!piped) {
     require_distinct({file}, {arguments.host.location});
+    require_outside_capture(file, arguments.host.location);
     require_writable(file, "the snapshot");
     host::require_archive_name(file);
   }

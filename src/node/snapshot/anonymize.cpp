@@ -7,6 +7,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <random>
 #include <span>
@@ -51,10 +52,37 @@ bool is_harmless(const std::string& path) {
 
 /// A site's image may add its own name, addresses and build numbers.
 std::string standard_release_line(std::string_view line) {
-  const auto keys = words(
-      "NAME ID ID_LIKE VERSION VERSION_ID PRETTY_NAME VERSION_CODENAME UBUNTU_CODENAME "
-      "PLATFORM_ID");
+  const auto keys = words("ID ID_LIKE VERSION_ID VERSION_CODENAME UBUNTU_CODENAME PLATFORM_ID");
   return std::string(std::ranges::count(keys, line.substr(0, line.find('='))) > 0 ? line : "");
+}
+
+/// The name that is shown to people is free text, so it is made again from the standard fields.
+std::string standard_release(std::string_view text) {
+  const std::string kept = edit_lines(text, standard_release_line);
+  std::string name;
+  for (const std::string_view key : {"ID=", "VERSION_ID="}) {
+    for (const auto line : lines(kept)) {
+      if (line.starts_with(key)) name += fmt::format(" {}", line.substr(key.size()));
+    }
+  }
+  std::erase_if(name, [](char letter) { return letter == '"' || letter == '\''; });
+  return fmt::format("{}PRETTY_NAME=\"{}\"\n", kept, trim(name));
+}
+
+/// A site names its own files in these directories, perhaps after itself or one of its people.
+bool is_named_by_site(const std::filesystem::path& path) {
+  const std::string directory = path.parent_path().filename();
+  if (std::ranges::count(words("modprobe.d sources.list.d yum.repos.d repos.d"), directory) == 0) {
+    return false;
+  }
+  std::string stem = path.stem();
+  std::ranges::replace(stem, '-', ' ');
+  return !std::ranges::all_of(words(stem), [](std::string_view word) {
+    return word.size() <= 2 ||
+           std::ranges::count(words("amdgpu amdgraphics blacklist cuda disable drivers gpu gpuyard "
+                                    "graphics installer nouveau nvidia radeon rocm site"),
+                              word) > 0;
+  });
 }
 
 /// The vendors' modules have their own names as prefixes, as nvidia_uvm has.
@@ -118,13 +146,19 @@ class Anonymizer {
     if (path == "/etc/group") return groups(bytes);
     if (path.starts_with("/gpuyard/")) return saved("", Json::parse(bytes, path)).pretty();
     if (contains(path, "/modprobe.d/")) return uuids(edit_lines(bytes, gpu_module_line));
-    if (name == "os-release") return edit_lines(bytes, standard_release_line);
+    if (name == "os-release") return standard_release(bytes);
     // The vendors have kept only the lines that name their own repositories.
     if (path.starts_with("/etc/apt/") || path.ends_with(".repo"))
       return edit_lines(bytes, [](auto line) {
         return std::string(line.starts_with('[') ? "[repository]" : line.substr(0, line.find('#')));
       });
     return is_harmless(path) ? bytes : "";
+  }
+
+  /// Equal names stay equal, because a file in /etc hides the one of that name in /usr.
+  std::string renamed(std::filesystem::path path) {
+    const std::string stem = "site-" + digits_for(path.filename().native()).substr(0, 6);
+    return path.replace_filename(stem + path.extension().native());
   }
 
  private:
@@ -212,9 +246,16 @@ class Anonymizer {
 
 void anonymize(host::MemoryTree& files) {
   Anonymizer anonymizer;
+  std::vector<std::string> named_by_site;
   for (auto& [path, entry] : files.entries()) {
+    if (is_named_by_site(path)) named_by_site.push_back(path);
     if (entry.status.type != FileStatus::Type::file || entry.bytes.empty()) continue;
     entry.bytes = anonymizer.edit(path, entry.bytes);
+  }
+  for (const std::string& path : named_by_site) {
+    auto file = files.entries().extract(path);
+    file.key() = anonymizer.renamed(path);
+    files.entries().insert(std::move(file));
   }
 }
 
