@@ -134,6 +134,27 @@ TEST_F(RealSlurm, TheHealthCheckNeedsNoPathAndTouchesOnlyItsOwnDrain) {
   EXPECT_THAT(outcome.err, HasSubstr("absent was not checked"));
 }
 
+TEST_F(RealSlurm, TheHealthCheckDrainsANodeWithFewerGpusThanSlurmCounts) {
+  node_.add(testing::AmdCard{});
+  node_.add(testing::NvidiaCard{.mig_instances = 2});
+  testing::SyntheticNode smaller;
+  smaller.add(testing::NvidiaCard{.mig_instances = 2});
+  permissions(
+      out_.write("bin/gpuyard", fmt::format("#!/bin/sh\nexec {}/bin/gpuyard \"$@\" --root $ROOT\n",
+                                            testing::build_directory().native())),
+      std::filesystem::perms::owner_all);
+  const auto outcome =
+      beside_slurm(fmt::format(R"(
+    mount --bind "${{0%/*}}/bin" /usr/local/bin
+    for root in {} {}; do
+      ROOT=$root SLURMD_NODENAME=node1 {}/examples/slurm-health-check
+      sinfo -h -o %E
+    done)",
+                               smaller.path(), node_.path(), testing::source_directory().native()));
+  EXPECT_THAT(outcome.out, ::testing::EndsWith("Slurm expects 3 GPUs, and the node has 2\nnone\n"))
+      << outcome;
+}
+
 /// These are the administrator's guide's steps on a synthetic g4ad. No driver can be installed
 /// here, so the test gives the device files the mode that the plan's udev rule names.
 TEST_F(RealSlurm, TheGuideTakesRocky9WithAV520ToAJobThatHoldsOneGpu) {

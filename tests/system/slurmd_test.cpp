@@ -31,6 +31,9 @@ struct Configuration {
   void replace_in_last(const std::string& from, const std::string& to) {
     lines.back().replace(lines.back().find(from), from.size(), to);
   }
+  [[nodiscard]] std::string links_of_last() const {
+    return join(std::vector<std::string>(gpus - 1, "1"), ",") + ",-1";
+  }
   [[nodiscard]] std::string last_file() const {
     return fmt::format("/dev/dri/renderD{}", 127 + gpus);
   }
@@ -91,6 +94,14 @@ const std::vector<std::function<void(C&)>> changes{
     [](C& c) { c.replace_in_last(c.last_file(), "/dev/kfd"); },
     [](C& c) { c.replace_in_last(c.last_file(), "/dev/dri/card0"); },
     [](C& c) { c.replace_in_last(c.last_file(), "/dev/dri/renderD199"); },
+    [](C& c) { c.lines.back() += " Cores=0"; },
+    [](C& c) { c.lines.back() += " Cores=first"; },
+    [](C& c) { c.lines.back() += " Cores=0-63"; },
+    [](C& c) { c.lines.back() += " Links=" + c.links_of_last(); },
+    [](C& c) {
+      c.replace_in_last("File=", "MultipleFiles=/dev/dri/card" + std::to_string(c.gpus - 1) + ',');
+    },
+    [](C& c) { c.lines.back() += " MultipleFiles=" + c.last_file(); },
 };
 
 class RealSlurmd : public ::testing::TestWithParam<int> {};

@@ -223,7 +223,7 @@ std::span<const std::string_view> finding_ids() {
       "device-missing device-order devices-unconstrained duplicate-device file-and-multiplefiles "
       "file-missing flag-unknown flags-differ gpu-left-out gpus-merged gres-invalid "
       "gres-type-missing key-repeated kfd-as-gpu line-ends links-invalid links-with-cores "
-      "node-repeated "
+      "include-wildcard node-repeated "
       "not-a-device not-a-gpu shards-need-cons-tres share-without-gpu slurm space-in-list syntax "
       "type-differs type-unused types-mixed unknown-key vendor-flag-missing wrong-device-file");
   return ids;

@@ -179,6 +179,13 @@ class ConfigReader {
     if (const auto mark = name.find("%c"); mark != none && !cluster_.empty())
       name.replace(mark, 2, cluster_);
     const auto path = std::filesystem::path(config_.path).parent_path() / name;
+    if (contains(path.filename().native(), "*")) {
+      config_.findings.push_back(finding_at(
+          place, "include-wildcard", Severity::warning,
+          fmt::format("Include {} has a wildcard", name),
+          "Only recent releases of Slurm expand it. Older ones, such as 22.05, reject the line.",
+          "Give each file an Include line of its own."));
+    }
     for (const auto& file : matches(path)) {
       included_from_ = fmt::format("{}:{}: ", place.file, place.line);
       std::error_code ignored;
