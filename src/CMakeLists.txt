@@ -10,7 +10,7 @@ foreach(directory IN ITEMS
     solve transfer
     telemetry
     health
-    setup slurm doctor clock_lock measure transfer_bench
+    setup slurm doctor clock_lock partition measure transfer_bench
     petsc/plugin petsc/tools
     kube/api kube/common kube/agent kube/operator
     prove

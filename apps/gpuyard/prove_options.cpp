@@ -29,7 +29,7 @@ void CheckOptions::declare(Command& command) {
       .comma_separated();
   command
       .option("--nic", options_.nics,
-              "The RDMA ports to test, or all (default: not the default route's)")
+              "The RDMA ports to test, all or none (default: not the default route's)")
       .value_name("LIST")
       .comma_separated();
   command.flag("--allow-cpu", options_.allow_cpu, "Test the CPU device if no GPU can be tested");

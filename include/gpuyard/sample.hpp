@@ -63,6 +63,18 @@ struct Sample {
   bool throttling_is_exact = false;
   /// These are running totals by cause, which catch what happens between two samples.
   std::array<Value, Throttle::count> throttled_seconds;
+
+  /// These finer readings are exported as metrics. Records and CSV files do not hold them.
+  struct Details {
+    Value pcie_traffic_mbit_per_s;
+    Value pcie_replay_rollovers;
+    Value pcie_naks_sent;
+    Value pcie_naks_received;
+    std::array<Value, 4> hbm_temperature_c;  ///< Each stack of memory has a sensor.
+    /// The compute dies are listed in the order of the partitions that they belong to.
+    std::array<Value, 8> die_activity_percent;
+  };
+  Details details;
 };
 
 }  // namespace gpuyard

@@ -38,8 +38,11 @@ DriverEvents::DriverEvents(const Root& root, const std::vector<Gpu>& gpus, Deadl
 }
 
 std::vector<node::LogEvent> DriverEvents::take() {
+  return take(Deadline::after(Seconds(4e-3 * poll_milliseconds)));
+}
+
+std::vector<node::LogEvent> DriverEvents::take(Deadline settled) {
   std::vector<node::LogEvent> events;
-  const Deadline settled = Deadline::after(Seconds(4e-3 * poll_milliseconds));
   try {
     while (const auto reply = call_.next(settled, events_name)) {
       JsonFields fields(*reply);

@@ -12,8 +12,12 @@ class DriverEvents {
   /// Returns once the subscriptions stand. Throws Timeout, or Error if the helper fails.
   DriverEvents(const Root& root, const std::vector<Gpu>& gpus, Deadline deadline);
 
-  /// Returns the events so far, each kind once. Throws Error if the helper has failed.
+  /// Returns the events so far, each kind once, and waits briefly for any that are on their way.
+  /// Throws Error if the helper has failed.
   std::vector<node::LogEvent> take();
+
+  /// Does the same, and waits only until the deadline.
+  std::vector<node::LogEvent> take(Deadline settled);
 
  private:
   HelperCall call_;

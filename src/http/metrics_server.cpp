@@ -42,10 +42,7 @@ std::string response(std::string_view status, std::string_view body, bool head_o
       status, body.size(), head_only ? "" : body);
 }
 
-}  // namespace
-
-MetricsServer::MetricsServer(std::string_view address, std::function<std::string()> metrics)
-    : metrics_(std::move(metrics)) {
+std::unique_ptr<addrinfo, void (*)(addrinfo*)> resolve(std::string_view address) {
   const auto [host, port] = host_and_port(address);
   const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
@@ -56,7 +53,19 @@ MetricsServer::MetricsServer(std::string_view address, std::function<std::string
                     "an IP address too, such as 0.0.0.0:5000",
                     address));
   }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, ::freeaddrinfo);
+  return {found, ::freeaddrinfo};
+}
+
+}  // namespace
+
+void require_listening_address(std::string_view address) {
+  resolve(address);
+}
+
+MetricsServer::MetricsServer(std::string_view address, std::function<std::string()> metrics)
+    : metrics_(std::move(metrics)) {
+  const auto found = resolve(address);
+  const std::string host = host_and_port(address).first;
   listener_.reset(::socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const int yes = 1;
   if (!listener_ ||

@@ -11,6 +11,9 @@
 
 namespace gpuyard::http {
 
+/// Throws InputError unless `address` has one of the forms that a MetricsServer takes.
+void require_listening_address(std::string_view address);
+
 /// A MetricsServer answers GET /metrics and health probes. It is written by hand because
 /// prometheus-cpp would require a web server's libraries on every node for these few routes.
 class MetricsServer {

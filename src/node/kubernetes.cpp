@@ -29,6 +29,10 @@ bool KubernetesConventions::is_unit_device_file(std::string_view) const {
   return false;
 }
 
+std::map<std::string, std::string> KubernetesConventions::driver_libraries(const Root&) const {
+  return {};
+}
+
 std::optional<Occupancy> KubernetesConventions::read_occupancy(const Root&, const DescribedGpu&,
                                                                std::size_t) const {
   return std::nullopt;

@@ -9,6 +9,10 @@ namespace gpuyard::node {
 
 using Labels = std::map<std::string, std::string>;
 
+/// In a container, this variable names where the host's / is mounted. A library of the driver that
+/// the container lacks is then loaded from there.
+inline constexpr const char* driver_root_variable = "GPUYARD_DRIVER_ROOT";
+
 /// A described GPU is a GPU together with what KubernetesConventions::read_facts() said of it.
 struct DescribedGpu {
   const Gpu& gpu;
@@ -53,6 +57,10 @@ class KubernetesConventions {
 
   /// Returns whether a path in the vendor's CDI spec grants a GPU or a partition.
   [[nodiscard]] virtual bool is_unit_device_file(std::string_view path) const;
+
+  /// Returns the libraries that must match the host's driver, and that no image can therefore
+  /// carry. The key is the name that programs ask for, and the value is a path of this process.
+  [[nodiscard]] virtual std::map<std::string, std::string> driver_libraries(const Root& root) const;
 
   /// Reads the unit's occupancy from files. If this gives nothing, the last sample serves.
   [[nodiscard]] virtual std::optional<Occupancy> read_occupancy(const Root& root,

@@ -24,6 +24,7 @@ struct GpuSettings;
 class KubernetesConventions;
 struct LinkCounters;
 enum class LockMethod;
+class PartitionControl;
 class SensorReader;
 
 /// These are the constant facts about a vendor's driver and runtime.
@@ -156,7 +157,7 @@ class GpuVendor {
   [[nodiscard]] virtual std::unique_ptr<EventSource> open_events(const Root& root,
                                                                  const Gpu& gpu) const;
 
-  // Clock control.
+  // Clock control and partition modes.
 
   /// Throws Unavailable, with the reason, if the GPU's clocks cannot be locked.
   [[nodiscard]] virtual std::unique_ptr<ClockControl> open_clock_control(const Root& root,
@@ -164,6 +165,9 @@ class GpuVendor {
 
   /// Returns why the host's built-in GPU cannot be locked, if it has one that is on no PCI bus.
   [[nodiscard]] virtual std::optional<std::string> integrated_gpu_note(const Root& root) const;
+
+  /// Returns null unless gpuyard can set the partition modes of this vendor's GPUs.
+  [[nodiscard]] virtual const PartitionControl* partition_control() const { return nullptr; }
 
   // Device files and schedulers.
 

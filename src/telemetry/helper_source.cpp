@@ -30,6 +30,7 @@ struct Frame {
   double seconds = 0;
   std::array<Sample::Value, sample_field_count> values;
   std::array<Sample::Value, Throttle::count> throttled_seconds;
+  Sample::Details details;
   std::optional<Throttle::Set> throttling;
   bool throttling_is_exact = false;
   std::optional<Absence::Cause> absence;
@@ -44,6 +45,7 @@ void pack(std::size_t gpu, const Sample& sample, Frame& frame) {
   std::ranges::transform(sample_fields(), frame.values.begin(),
                          [&](const SampleField& field) { return sample.*field.value; });
   frame.throttled_seconds = sample.throttled_seconds;
+  frame.details = sample.details;
   frame.throttling = sample.throttling;
   frame.throttling_is_exact = sample.throttling_is_exact;
   if (sample.absence) {
@@ -58,7 +60,8 @@ Sample unpack(const Frame& frame) {
   Sample sample{.seconds = frame.seconds,
                 .throttling = frame.throttling,
                 .throttling_is_exact = frame.throttling_is_exact,
-                .throttled_seconds = frame.throttled_seconds};
+                .throttled_seconds = frame.throttled_seconds,
+                .details = frame.details};
   for (std::size_t index = 0; const SampleField& field : sample_fields()) {
     sample.*field.value = frame.values[index++];
   }

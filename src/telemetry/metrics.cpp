@@ -26,6 +26,14 @@ Getter field(Value Sample::* member, double scale = 1) {
   };
 }
 
+Getter detail(Value Sample::Details::* member) {
+  return [=](const LabelledSample& gpu) { return gpu.sample.details.*member; };
+}
+
+Getter hbm_stack(std::size_t index) {
+  return [=](const LabelledSample& gpu) { return gpu.sample.details.hbm_temperature_c.at(index); };
+}
+
 Getter throttled_ms(Throttle::Cause cause) {
   return [=](const LabelledSample& gpu) {
     const Value seconds = gpu.sample.throttled_seconds[cause];
@@ -70,6 +78,10 @@ const std::vector<Metric>& metrics() {
       {"gpu_edge_temperature", gauge, "Temperature in Celsius.", field(&Sample::temperature_c)},
       {"gpu_junction_temperature", gauge, "Temperature of the hotspot in Celsius.", field(&Sample::hotspot_temperature_c)},
       {"gpu_memory_temperature", gauge, "Temperature of the memory in Celsius.", field(&Sample::memory_temperature_c)},
+      {"gpu_hbm_temperature", gauge, "Temperature of a stack of memory in Celsius.", hbm_stack(0), {{"hbm_index", "0"}}},
+      {"gpu_hbm_temperature", gauge, "", hbm_stack(1), {{"hbm_index", "1"}}},
+      {"gpu_hbm_temperature", gauge, "", hbm_stack(2), {{"hbm_index", "2"}}},
+      {"gpu_hbm_temperature", gauge, "", hbm_stack(3), {{"hbm_index", "3"}}},
       {"gpu_fan_percent", gauge, "Fan speed in percent.", field(&Sample::fan_percent)},
       {"gpu_fan_rpm", gauge, "Fan speed in turns a minute.", field(&Sample::fan_rpm)},
       {"gpu_processes", gauge, "Compute processes.", field(&Sample::process_count)},
@@ -80,6 +92,10 @@ const std::vector<Metric>& metrics() {
       {"pcie_width", gauge, "Lanes of the link.", field(&Sample::pcie_width)},
       {"pcie_replay_count", untyped, "Running total of replays.", field(&Sample::pcie_replays)},
       {"pcie_recovery_count", untyped, "Running total of recoveries.", field(&Sample::pcie_recoveries)},
+      {"pcie_replay_rollover_count", untyped, "Running total of rollovers of the replay counter.", detail(&Sample::Details::pcie_replay_rollovers)},
+      {"pcie_nack_sent_count", untyped, "Running total of NAKs sent.", detail(&Sample::Details::pcie_naks_sent)},
+      {"pcie_nack_received_count", untyped, "Running total of NAKs received.", detail(&Sample::Details::pcie_naks_received)},
+      {"pcie_bandwidth", gauge, "Traffic on the link in Mb/s.", detail(&Sample::Details::pcie_traffic_mbit_per_s)},
       {"gpu_violation_ppt_residency_accumulated", untyped, "Milliseconds throttled by power.", throttled_ms(Throttle::power)},
       {"gpu_violation_socket_thermal_residency_accumulated", untyped, "Milliseconds throttled by heat.", throttled_ms(Throttle::thermal)},
       {"gpu_violation_hbm_thermal_residency_accumulated", untyped, "Milliseconds throttled by the memory's heat.", throttled_ms(Throttle::memory_thermal)},

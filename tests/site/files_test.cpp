@@ -168,7 +168,8 @@ TEST_F(Files, AnAnonymousSnapshotKeepsOnlyWhatIsKnownToBeHarmless) {
     EXPECT_FALSE(contains(out_.read("a.tar"), secret)) << secret;
   EXPECT_THAT(run_gpuyard({"doctor", "--root", out_ / "a.tar"}).out,
               AllOf(HasSubstr("a.conf:4"), HasSubstr("not covered: slurm")));
-  EXPECT_THAT(run_gpuyard({"list", "--root", out_ / "a.tar"}).out, HasSubstr("rocky 9.6"));
+  EXPECT_THAT(run_gpuyard({"list", "--json", "--root", out_ / "a.tar"}).out,
+              HasSubstr("rocky 9.6"));
 }
 
 TEST_F(Files, ASnapshotReplacesNoFileOfTheCaptureThatItReads) {

@@ -44,6 +44,13 @@ TEST(GpuMetrics, DecodesVersionsUpTo1dot3) {
   check_discrete(blank<V1dot3>(1, 3));
 }
 
+TEST(GpuMetrics, ACardWithoutHbmHasNoTemperatureForIt) {
+  auto table = blank<V1dot3>(1, 3);
+  table.hbm_heat[0] = 44, table.hbm_heat[1] = 0;
+  EXPECT_EQ(decode_gpu_metrics(bytes_of(table))->sample.details.hbm_temperature_c,
+            (std::array<Sample::Value, 4>{44}));
+}
+
 TEST(GpuMetrics, NamesThePortableThrottleBits) {
   auto table = blank<V1dot3>(1, 3);
   for (const auto& [bit, cause] : {std::pair{0U, Throttle::power},
@@ -67,7 +74,10 @@ void check_instinct(std::uint8_t content) {
   table.power = 740, table.memory = 1300, table.width = 16, table.speed = 320, table.replays = 9;
   table.recoveries = 2, table.energy = 5ULL * 65536;
   table.core[0] = 1900, table.core[3] = 1850, table.core[7] = 132;
+  table.bandwidths[1] = 900, table.rollovers = 6;
+  if constexpr (requires { table.naks; }) table.naks[0] = 7, table.naks[1] = 8;
   if constexpr (requires { table.cycles; }) {
+    table.partitions[0].busy[0] = 80, table.partitions[1].busy[0] = 20;
     table.cycles = 1000, table.power_cycles = 300, table.hbm_cycles = 5,
     table.partitions[0].video[1] = 4;
   } else {
@@ -82,7 +92,11 @@ void check_instinct(std::uint8_t content) {
                           sample.pcie_replays, sample.pcie_recoveries, sample.energy_j}),
               ::testing::ElementsAre(52, 63, 97, 31, 4, 740, 1850, 1300, 16, 32, 9, 2, 5));
   EXPECT_FALSE(sample.throttling) << "a status that is always zero is no reading";
+  EXPECT_EQ(sample.details.pcie_traffic_mbit_per_s, 900);
+  EXPECT_EQ(sample.details.pcie_replay_rollovers, 6);
+  EXPECT_EQ(sample.details.pcie_naks_received, content < 5 ? Sample::Value() : 8);
   if (content < 6) return;
+  EXPECT_EQ(sample.details.die_activity_percent, (std::array<Sample::Value, 8>{80, 20}));
   EXPECT_EQ(decoded->cycles, 1000U);
   EXPECT_EQ(decoded->throttled_cycles[Throttle::power], 300U);
   EXPECT_EQ(decoded->throttled_cycles[Throttle::memory_thermal], 5U);

@@ -9,7 +9,9 @@
 #include "base/environment.hpp"
 #include "base/text.hpp"
 #include "command.hpp"
+#include "host/machine.hpp"
 #include "kube/common/agent_flags.hpp"
+#include "node/kubernetes.hpp"
 #include "signals.hpp"
 
 namespace gpuyard::cli::commands {
@@ -52,8 +54,9 @@ kube::AgentOptions options_of(const AgentArguments& arguments) {
   options.labels = !arguments.no_labels;
   options.condition = !arguments.no_condition;
   options.kubelet_directory = arguments.kubelet_directory;
-  options.plugin_directory =
-      arguments.plugin_directory.value_or(options.kubelet_directory / "device-plugins");
+  options.plugin_directory = arguments.plugin_directory;
+  options.gpuyard_program =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename("gpuyard");
   options.pod_resources_directory =
       arguments.pod_resources_directory.value_or(options.kubelet_directory / "pod-resources");
   options.cdi_directory = arguments.cdi_directory;
@@ -74,7 +77,12 @@ int serve_node(const AgentArguments& arguments) {
   }
   // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has started
   ::mallopt(M_ARENA_MAX, 1);  // the threads mostly sleep, and an arena each would only cost memory
-  kube::run_agent(Root::open_or_live(arguments.root), options, stop_on_signals());
+  const Root root = Root::open_or_live(arguments.root);
+  if (!root.is_live() && host::is_this_machine(root)) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has started
+    ::setenv(node::driver_root_variable, root.location().c_str(), 0);
+  }
+  kube::run_agent(root, options, stop_on_signals());
   std::_Exit(0);  // a thread may still be reading a GPU, and must not see statics destroyed
 }
 
@@ -120,6 +128,8 @@ void declare_reports(Command& command, AgentArguments& arguments) {
       .value_name("[IP:]PORT");
   command.option("--metrics-prefix", options.metrics_prefix, "Put this before AMD's names")
       .value_name("TEXT");
+  command.option("--cluster-name", options.cluster_name, "The metrics' label cluster_name")
+      .value_name("NAME");
   command.option("--probes", options.probes_address, "Serve /healthz and /readyz")
       .value_name("[IP:]PORT");
 }
@@ -148,7 +158,9 @@ void declare_places(Command& command, AgentArguments& arguments) {
       .value_name("FILE");
   command.option("--kubelet-dir", arguments.kubelet_directory, "kubelet's directory")
       .value_name("DIR");
-  command.option("--plugin-dir", arguments.plugin_directory, "Default: device-plugins in kubelet's")
+  command
+      .option("--plugin-dir", arguments.plugin_directory,
+              "Default: /var/lib/kubelet/device-plugins")
       .value_name("DIR");
   command
       .option("--pod-resources-dir", arguments.pod_resources_directory,

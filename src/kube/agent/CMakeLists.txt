@@ -36,4 +36,4 @@ gpuyard_export_headers(gpuyard_kube_agent)
 gpuyard_use_precompiled(gpuyard_kube_agent source_headers)
 target_include_directories(gpuyard_kube_agent SYSTEM PUBLIC "${generated}")
 target_link_libraries(gpuyard_kube_agent
-  PUBLIC gpuyard::health gpuyard::slurm gpuyard::kube_common PkgConfig::PROTOBUF PkgConfig::GRPC)
+  PUBLIC gpuyard::health gpuyard::partition gpuyard::slurm gpuyard::kube_common PkgConfig::PROTOBUF PkgConfig::GRPC)

@@ -18,6 +18,8 @@
 #include "kube/agent/kubelet/device_plugins.hpp"
 #include "kube/agent/kubelet/dra_driver.hpp"
 #include "kube/agent/metrics.hpp"
+#include "kube/agent/requests/partition_setter.hpp"
+#include "kube/agent/requests/test_runner.hpp"
 #include "kube/common/agent_flags.hpp"
 #include "node/cdi.hpp"
 #include "telemetry/metrics.hpp"
@@ -39,7 +41,7 @@ std::optional<kube_api::Client> connect(const AgentOptions& options, const std::
 class Agent {
  public:
   Agent(const Root& root, const AgentOptions& options, const std::stop_token& stop)
-      : context_{root, options}, host_(root, options), client_(connect(options, stop)) {
+      : context_{root, options}, client_(connect(options, stop)) {
     last_poll_.set({});
     unreadiness_.set([] { return "the node has not been read yet"; });
     if (client_) reporter_.emplace(*client_, context_.options, [this] { alarm_.set(true); });
@@ -47,17 +49,12 @@ class Agent {
   }
 
   void run(const std::stop_token& stop) {
-    // The Node may exclude GPUs. But pods must not go without any while the API server is away.
-    const Deadline deadline = Deadline::after(Seconds(10));
-    while (reporter_ && !stop.stop_requested() && !deadline.passed() &&
-           !reporter_->node(Deadline::after(Seconds(0)))) {
-      alarm_.after(alarm_.get(), stop, Deadline::after(Seconds(0.05)));
-    }
     while (!stop.stop_requested()) {
       const auto rung = alarm_.get();
       Deadline next = Deadline::after(context_.options.poll_interval);
       poll();
-      if (host_.is_scanning()) next = std::min(next, Deadline::after(Seconds(0.5)));
+      if (!host_ || host_->is_scanning() || tests_.is_busy())
+        next = std::min(next, Deadline::after(Seconds(0.5)));
       last_poll_.set({});
       ::malloc_trim(0);
       // A quarrel with another writer of the Node must not become a busy loop.
@@ -93,24 +90,59 @@ class Agent {
     std::vector<Tenant> tenants;
     naming_pods_.attempt([&] {
       if (node_state->devices.empty()) return;
-      tenants = list_tenants(context_.options.pod_resources_directory, *node_state);
+      tenants = tenants_of(list_holdings(context_.options.pod_resources_directory), *node_state);
     });
     return metrics_text(*node_state, tenants, context_.options);
   }
 
   void poll() {
-    HostState host = host_.poll();
-    if (!host.scan) return;
+    if (partitions_.is_changing()) return;
     const AgentOptions& options = context_.options;
-    const auto node = reporter_ ? reporter_->node(Deadline::after(Seconds(0))) : std::nullopt;
-    NodeState node_state = make_node_state(std::move(host), options, node.value_or(NodeFacts{}));
+    HostState host = (host_ ? *host_ : host_.emplace(context_.root, options)).poll();
+    if (!host.scan) return;
+    if (auto facts = reporter_ ? reporter_->node(Deadline::after(Seconds(0))) : std::nullopt) {
+      node_ = std::move(facts);
+    }
+    const NodeFacts node = node_.value_or(NodeFacts{});
+    NodeState node_state = make_node_state(std::move(host), options, node);
     if (options.allocator == Allocator::dra) refuse_if_dra_cannot_work(node_state);
-    if (options.require_clean) finding_tenants_.attempt([&] { mark_dirty(node_state); });
+    if (options.allocator != Allocator::none || options.set_partitions || options.test_runner ||
+        options.test_unhealthy) {
+      heed_tenants(node_state, node);
+    }
     if (options.cdi) write_cdi(node_state);
+    if (std::exchange(last_scan_, node_state.scan) != node_state.scan &&
+        node_state.scan->of_this_machine) {
+      generating_cdi_.attempt(
+          [&] { generate_missing_cdi_specs(context_.root, node_state, options.cdi_directory); });
+    }
     node_state.dra_registered = dra_ && dra_->complaint().empty();
     log_news(node_state);
     context_.node_state.set(std::move(node_state));
-    serve(node.has_value());
+    serve();
+    // The next watch starts afresh, so that it does not take the old units for lost GPUs.
+    if (partitions_.has_started()) host_.reset();
+  }
+
+  void heed_tenants(NodeState& node_state, const NodeFacts& node) {
+    const AgentOptions& options = context_.options;
+    std::vector<Holding> holdings;
+    if (!node_state.devices.empty() && !finding_tenants_.attempt([&] {
+          holdings = list_holdings(options.pod_resources_directory);
+        }) &&
+        !reading_checkpoint_.attempt(
+            [&] { holdings = read_checkpoint(options.find_plugin_directory()); })) {
+      for (Device& device : node_state.devices) device.withheld = reading_checkpoint_.failure();
+      return;
+    }
+    if (options.allocator != Allocator::none)
+      withhold_renamed_devices(node_state, holdings, options.replicas);
+    const auto tenants = tenants_of(holdings, node_state);
+    // Partitions must not change under a test, nor a test start on GPUs that are about to change.
+    const bool testing = tests_.is_busy();
+    partitions_.update(node_state, testing ? NodeFacts{} : node, tenants);
+    if (testing || !partitions_.is_pending()) tests_.update(node_state, node, tenants);
+    if (options.require_clean) mark_dirty(node_state, tenants);
   }
 
   void refuse_if_dra_cannot_work(NodeState& node_state) {
@@ -124,23 +156,18 @@ class Agent {
     throw Unavailable(sentence_of(*obstacle));
   }
 
-  void mark_dirty(NodeState& node_state) const {
-    std::map<Device*, std::string> occupied;
+  void mark_dirty(NodeState& node_state, const std::vector<Tenant>& tenants) const {
     for (Device& device : node_state.devices) {
-      if (!device.withheld.empty()) continue;
-      std::string found =
+      if (!device.withheld.empty() || std::ranges::count(tenants, &device, &Tenant::device) > 0)
+        continue;
+      const std::string found =
           leftovers(context_.root, node_state, device, context_.options.idle_memory_mib);
-      if (!found.empty()) occupied[&device] = std::move(found);
-    }
-    if (occupied.empty()) return;
-    const auto tenants = list_tenants(context_.options.pod_resources_directory, node_state);
-    for (const auto& [device, found] : occupied) {
-      if (std::ranges::count(tenants, device, &Tenant::device) > 0) continue;
-      device->dirty = true;
+      if (found.empty()) continue;
+      device.dirty = true;
       node_state.report({.id = "gpu-not-clean",
                          .severity = Severity::warning,
-                         .gpu = node_state.gpu_of(*device).pci,
-                         .evidence = fmt::format("no pod has {}, and yet {}", device->id, found),
+                         .gpu = node_state.gpu_of(device).pci,
+                         .evidence = fmt::format("no pod has {}, and yet {}", device.id, found),
                          .consequence = "No pod gets it until that ends.",
                          .fix = "End the process, or reset the GPU."});
     }
@@ -181,7 +208,7 @@ class Agent {
   }
 
   /// Starts what needs the node's state, and notes whether it is ready.
-  void serve(bool node_known) {
+  void serve() {
     const Allocator allocator = context_.options.allocator;
     if (reporter_ && !reporting_.joinable()) {
       reporting_ = std::jthread([this, &reporter = *reporter_](const std::stop_token& stop) {
@@ -191,11 +218,15 @@ class Agent {
         }
       });
     }
-    if (allocator != Allocator::none && !plugins_) plugins_.emplace(context_);
     std::string obstacle;
-    if (allocator == Allocator::dra && !node_known) {
-      obstacle = "the Node has not been read, so its container runtime is not known";
-    } else if (allocator == Allocator::dra && client_) {
+    if (allocator != Allocator::none && reporter_ && !node_) {
+      obstacle = "the Node has not been read, so no GPU is offered: it may exclude some";
+      if (!std::exchange(said_waiting_, true))
+        log_line("waiting for the Node, which may exclude GPUs, before offering any");
+    } else if (allocator != Allocator::none && !plugins_) {
+      plugins_.emplace(context_);
+    }
+    if (allocator == Allocator::dra && client_ && node_) {
       if (!dra_) dra_.emplace(context_, *client_, [this] { alarm_.set(true); });
       serving_dra_.attempt([&] { dra_->keep_serving(); });
       obstacle = serving_dra_.failure();
@@ -208,13 +239,20 @@ class Agent {
   }
 
   Context context_;
-  HostWatch host_;
+  std::optional<HostWatch> host_;
+  std::shared_ptr<const InventoryScan> last_scan_;
+  std::optional<NodeFacts> node_;  ///< This is the Node as it was last seen.
+  bool said_waiting_ = false;
+  PartitionSetter partitions_{context_.root, context_.options};
+  TestRunner tests_{context_.root, context_.options};
   Latest<bool> alarm_;
   Latest<Stopwatch> last_poll_;
   Latest<std::function<std::string()>> unreadiness_;
   std::set<std::string> logged_;
   RetryLogger naming_pods_{"name the pods in the metrics"};
-  RetryLogger finding_tenants_{"tell leftovers from the work of pods"};
+  RetryLogger finding_tenants_{"ask kubelet which pods hold GPUs"};
+  RetryLogger reading_checkpoint_{"read which pods hold GPUs from kubelet's checkpoint"};
+  RetryLogger generating_cdi_{"have the vendor's toolkit write its CDI spec"};
   RetryLogger writing_cdi_{"write the CDI spec"};
   RetryLogger serving_dra_{"serve DRA"};
 
@@ -245,6 +283,9 @@ void check_options(const AgentOptions& options) {
   const auto conflict = sharing_conflict(options.require_clean, options.replicas);
   if (!conflict.empty()) throw InputError(conflict);
   require_gpu_names(options.exclude);
+  for (const auto& address : {options.metrics_address, options.probes_address}) {
+    if (address) http::require_listening_address(*address);
+  }
   (void)telemetry::prometheus_text({}, options.metrics_prefix);
   for (const auto& kind : options.label_kinds) {
     if (std::ranges::count(label_kinds(), kind) > 0) continue;

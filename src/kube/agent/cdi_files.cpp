@@ -1,7 +1,14 @@
 #include "kube/agent/cdi_files.hpp"
 
+#include <fmt/format.h>
+
+#include <set>
+
+#include "base/environment.hpp"
 #include "base/file.hpp"
 #include "base/json.hpp"
+#include "base/text.hpp"
+#include "host/programs.hpp"
 #include "node/vendor.hpp"
 
 namespace gpuyard::kube {
@@ -32,6 +39,29 @@ void write_cdi_spec(const std::filesystem::path& file, std::string_view kind,
   if (read_file(file, text.size()) == text) return;
   create_directories(file.parent_path());
   replace_file(file, text, 0644);
+}
+
+void generate_missing_cdi_specs(const Root& root, const NodeState& node_state,
+                                const std::filesystem::path& directory) {
+  constexpr std::string_view mark = "# Written by gpuyard's agent, with the vendor's toolkit.\n";
+  std::set<Vendor> lacking;
+  for (const Finding& finding : node_state.findings) {
+    if (finding.id != "cdi-spec-missing" || !finding.gpu) continue;
+    lacking.insert(node_state.scan->inventory.find(*finding.gpu)->vendor);
+  }
+  for (const Vendor vendor : lacking) {
+    // A newer toolkit writes the same name, so that the two can never conflict.
+    const auto file = directory / fmt::format("{}.yaml", to_string(vendor));
+    const auto present = read_file(file, Root::max_file_bytes);
+    if (!present.is(Absence::Cause::missing) && !present.value_or("").starts_with(mark)) continue;
+    require_permission_to_change("write " + file.native());
+    // Without its last word, which names a file, the command prints the spec.
+    const auto command = words(node::traits_of(vendor).cdi_command);
+    const std::string spec =
+        host::run_on_host(root, {command.begin(), command.end() - 1}, Deadline::after(Seconds(60)));
+    create_directories(directory);
+    replace_file(file, std::string(mark) + spec, 0644);
+  }
 }
 
 }  // namespace gpuyard::kube

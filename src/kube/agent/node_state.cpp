@@ -68,47 +68,80 @@ void withhold_odd_shares(NodeState& node_state) {
   }
 }
 
-void route_through_host_cdi(NodeState& node_state, Device& device, const NodeFacts& node) {
-  const node::VendorTraits& vendor = node::traits_of(node_state.gpu_of(device).vendor);
-  const CdiSpecs& cdi = node_state.scan->cdi_specs;
-  device.cdi_name = cdi.name_of(node_state.gpu_of(device), node_state.unit_of(device));
-  Finding finding{
-      .id = "cdi-spec-missing",
-      .gpu = node_state.gpu_of(device).pci,
-      .evidence = cdi.errors().empty() ? "no CDI spec on the host names it" : cdi.errors().front(),
-      .consequence = "No pod gets it.",
-      .fix = fmt::format("On the node, run: {}", vendor.cdi_command)};
-  if (runtime_lacks_cdi(node.runtime)) {
-    finding = no_cdi_finding(node.runtime,
-                             fmt::format("No pod gets one of {}'s GPUs.", vendor.display_name),
-                             Severity::error);
-  } else if (!device.cdi_name.empty()) {
-    return;
+/// Returns why the container runtime would ignore a CDI device, which it does without an error.
+std::optional<Finding> cdi_obstacle(const NodeState& node_state, const NodeFacts& node) {
+  if (runtime_lacks_cdi(node.runtime)) return no_cdi_finding(node.runtime, "", Severity::error);
+  const auto& config = node_state.scan->containerd_config_without_cdi;
+  // k3s hides the arguments of its containerd, and with them the file that it uses.
+  if (!config || !node.runtime.starts_with("containerd://1.7.") || contains(node.runtime, "-k3s")) {
+    return std::nullopt;
   }
-  device.withheld = finding.evidence;
-  node_state.report(std::move(finding));
+  return Finding{
+      .id = "cdi-disabled",
+      .evidence =
+          *config + " does not turn on CDI, so containerd 1.7 would start pods without their GPUs",
+      .fix = "Set enable_cdi = true for its CRI plugin, and restart containerd."};
 }
 
-void warn_of_runtime(NodeState& node_state, const AgentOptions& options, const NodeFacts& node) {
-  if (options.cdi && runtime_lacks_cdi(node.runtime) &&
-      std::ranges::count(node_state.findings, "runtime-lacks-cdi", &Finding::id) == 0) {
-    node_state.report(
-        no_cdi_finding(node.runtime, "Pods get device files instead.", Severity::warning));
+void route_through_host_cdi(NodeState& node_state, Device& device) {
+  const CdiSpecs& cdi = node_state.scan->cdi_specs;
+  const Gpu& gpu = node_state.gpu_of(device);
+  device.cdi_name = cdi.name_of(gpu, node_state.unit_of(device));
+  if (!device.cdi_name.empty()) return;
+  node_state.withhold(
+      device,
+      {.id = "cdi-spec-missing",
+       .gpu = gpu.pci,
+       .evidence = cdi.errors().empty() ? "no CDI spec on the host names it" : cdi.errors().front(),
+       .consequence = "No pod gets it.",
+       .fix = fmt::format("On the node, run: {}", node::traits_of(gpu.vendor).cdi_command)});
+}
+
+/// Chooses how the runtime gets each device, and withholds one that it cannot hand to a pod.
+void choose_routes(NodeState& node_state, const AgentOptions& options, const NodeFacts& node) {
+  const auto obstacle = cdi_obstacle(node_state, node);
+  if (obstacle && options.cdi) {
+    Finding warning = *obstacle;
+    warning.severity = Severity::warning;
+    warning.consequence = "Pods get device files instead.";
+    node_state.report(std::move(warning));
   }
-  const bool uses_cdi = std::ranges::any_of(node_state.devices, [&](const Device& device) {
-    return !device.cdi_name.empty() || options.allocator == Allocator::dra;
-  });
-  // Only a warning, since containerd may have been started with another file.
-  if (uses_cdi && node.runtime.starts_with("containerd://1.7.") &&
-      node_state.scan->containerd_config_omits_cdi) {
-    node_state.report({.id = "cdi-disabled",
-                       .severity = Severity::warning,
-                       .evidence =
-                           "/etc/containerd/config.toml does not turn on CDI, which is off by "
-                           "default in containerd 1.7",
-                       .consequence = "Pods start without their GPUs, and without an error.",
-                       .fix = "Set enable_cdi = true for its CRI plugin, and restart containerd."});
+  if (options.allocator == Allocator::none) return;
+  for (Device& device : node_state.devices) {
+    const Vendor vendor = node_state.gpu_of(device).vendor;
+    const bool has_own_spec = !node::traits_of(vendor).cdi_command.empty();
+    if (obstacle && (has_own_spec || device.resource.empty())) {
+      Finding error = *obstacle;
+      error.consequence =
+          fmt::format("No pod gets one of {}'s GPUs.", node::traits_of(vendor).display_name);
+      node_state.withhold(device, std::move(error));
+    } else if (has_own_spec) {
+      route_through_host_cdi(node_state, device);
+    } else if (options.cdi && !obstacle && !device.resource.empty() && !device.name.empty()) {
+      device.cdi_name = node::cdi_kind(vendor) + '=' + device.name;
+    }
   }
+}
+
+/// Without its vendor's library nothing would ever show that such a GPU has failed. A snapshot or a
+/// synthetic node has no library to ask.
+void withhold_if_unobserved(NodeState& node_state, Device& device) {
+  const Gpu& gpu = node_state.gpu_of(device);
+  const auto sample = node_state.samples.find(gpu.pci);
+  if (!node_state.scan->of_this_machine || !needs_vendor_library({gpu}) ||
+      sample == node_state.samples.end() || node_state.health_of(gpu).observed) {
+    return;
+  }
+  const Absence reason = sample->second.absence.value_or(Absence{});
+  device.withheld = "its health cannot be read: " + reason.detail;
+  if (reason.cause == Absence::Cause::missing && sample->second.seconds == 0)
+    return;  // The sampler has just started.
+  node_state.withhold(device,
+                      {.id = "health-unreadable",
+                       .gpu = gpu.pci,
+                       .evidence = device.withheld,
+                       .consequence = "No pod gets it.",
+                       .fix = "Install all of the driver on the host, with its libraries."});
 }
 
 void add_devices(NodeState& node_state, const AgentOptions& options) {
@@ -154,6 +187,11 @@ void NodeState::report(Finding finding) {
   findings.insert(place, std::move(finding));
 }
 
+void NodeState::withhold(Device& device, Finding finding) {
+  device.withheld = finding.evidence;
+  report(std::move(finding));
+}
+
 NodeState make_node_state(HostState host, const AgentOptions& options, const NodeFacts& node) {
   NodeState node_state{std::move(host.scan), std::move(host.diagnosis), std::move(host.samples)};
   node_state.findings = node_state.diagnosis.findings;
@@ -163,20 +201,13 @@ NodeState make_node_state(HostState host, const AgentOptions& options, const Nod
   exclude(node_state, split_names(excluded));
   withhold_odd_shares(node_state);
 
-  const bool own_cdi = options.cdi && !runtime_lacks_cdi(node.runtime);
+  choose_routes(node_state, options, node);
   for (Device& device : node_state.devices) {
-    const Gpu& gpu = node_state.gpu_of(device);
-    if (!device.resource.empty() && !node::traits_of(gpu.vendor).cdi_command.empty()) {
-      route_through_host_cdi(node_state, device, node);
-    } else if (!device.resource.empty() && own_cdi && !device.name.empty()) {
-      device.cdi_name = node::cdi_kind(gpu.vendor) + '=' + device.name;
-    }
-    if (auto fault = node_state.health_of(gpu).obstacle) {
-      device.withheld = fault->evidence;
-      node_state.report(std::move(*fault));
+    withhold_if_unobserved(node_state, device);
+    if (auto fault = node_state.health_of(node_state.gpu_of(device)).obstacle) {
+      node_state.withhold(device, std::move(*fault));
     }
   }
-  warn_of_runtime(node_state, options, node);
   return node_state;
 }
 

@@ -7,6 +7,7 @@
 #include "health/judge.hpp"
 #include "kube/agent/host/host_watch.hpp"
 #include "kube/agent/names.hpp"
+#include "kube/common/node_protocol.hpp"
 
 namespace gpuyard::kube {
 
@@ -30,6 +31,7 @@ struct NodeFacts {
   std::string uid;
   std::string runtime;  ///< An example is "containerd://1.7.24".
   std::string exclude;  ///< This is the annotation that excludes GPUs.
+  Annotations annotations;
 };
 
 /// The node state is all that the agent has to say at one moment. Everything that it serves is
@@ -42,6 +44,9 @@ struct NodeState {
   /// These are the findings of health/ and the agent's own, the gravest first.
   std::vector<Finding> findings;
   bool dra_registered = false;  ///< kubelet has accepted the DRA driver.
+  /// These are the last results of this run of the agent. A test without an id was not asked for.
+  std::optional<PartitionResult> partition_result;
+  std::vector<TestResult> test_results;
 
   [[nodiscard]] const Gpu& gpu_of(const Device& device) const {
     return scan->inventory.gpus[device.gpu];
@@ -59,6 +64,9 @@ struct NodeState {
 
   /// Replaces a finding of the same id and GPU.
   void report(Finding finding);
+
+  /// Keeps the device from pods, and reports why.
+  void withhold(Device& device, Finding finding);
 };
 
 NodeState make_node_state(HostState host, const AgentOptions& options, const NodeFacts& node);

@@ -34,6 +34,7 @@ struct AgentOptions {
   bool test_unhealthy = false;
   std::filesystem::path journal_directory = "/var/lib/gpuyard";
   std::filesystem::path record_directory = "/var/log/amd-test-runner";
+  std::filesystem::path gpuyard_program = "gpuyard";  ///< The tests run this program.
 
   bool labels = true;
   std::vector<std::string> label_kinds;  ///< An empty list asks for all kinds.
@@ -43,12 +44,22 @@ struct AgentOptions {
 
   std::optional<std::string> metrics_address;
   std::string metrics_prefix;
+  std::string cluster_name = "default";
   std::optional<std::string> probes_address;
 
   std::filesystem::path kubelet_directory = "/var/lib/kubelet";
-  std::filesystem::path plugin_directory = "/var/lib/kubelet/device-plugins";
+  std::optional<std::filesystem::path> plugin_directory;
   std::filesystem::path pod_resources_directory = "/var/lib/kubelet/pod-resources";
   std::filesystem::path cdi_directory = "/var/run/cdi";
+
+  /// kubelet keeps its plugins' sockets in one fixed directory, whatever its own directory is. Only
+  /// a container or a patched kubelet has them below `kubelet_directory`.
+  [[nodiscard]] std::filesystem::path find_plugin_directory() const {
+    std::error_code ignored;
+    const auto below = kubelet_directory / "device-plugins";
+    return plugin_directory.value_or(
+        exists(below / "kubelet.sock", ignored) ? below : "/var/lib/kubelet/device-plugins");
+  }
 };
 
 }  // namespace gpuyard::kube

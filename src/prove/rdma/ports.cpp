@@ -78,6 +78,7 @@ PortChoice choose_ports(const Root& root, const Inventory& inventory,
   };
   std::set<std::string> absent(wanted.begin(), wanted.end());
   absent.erase("all");
+  absent.erase("none");
   const auto routed = wanted.empty() && !inventory.nics.empty() ? default_route_interfaces(root)
                                                                 : std::set<std::string>();
   PortChoice choice;

@@ -7,7 +7,7 @@ endif()
 gpuyard_test_library(kube_test_support support/fake_kubelet.cpp support/nodes.cpp)
 target_link_libraries(kube_test_support PUBLIC gpuyard::kube_agent)
 
-gpuyard_test(kube LIBRARIES kube_test_support amdgpu_model nvml_model)
+gpuyard_test(kube LIBRARIES kube_test_support amdgpu_model nvml_model NEEDS gpu_doubles)
 
 file(GLOB system_sources CONFIGURE_DEPENDS system/*.cpp)
 gpuyard_test(kube_system LABEL system SOURCES ${system_sources}

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include "kube/agent/cluster/own_node.hpp"
 #include "kube/agent/metrics.hpp"
 #include "kube/agent/support/fake_kubelet.hpp"
 #include "kube/agent/support/nodes.hpp"
@@ -108,19 +109,59 @@ TEST_F(RunningAgent, AHungGpuHoldsUpNoOther) {
   EXPECT_THAT(kubelet.await_healthy(amd, 2), ElementsAre());
 }
 
-TEST_F(RunningAgent, NvmlTellsOfAHungNvidiaGpu) {
-  NEEDS_NVML_DOUBLE();
-  NEEDS_SANDBOX();
-  testing::Sandbox sandbox;
-  const testing::NvmlModel model(2);
-  testing::add_nvidia_cdi_spec(node, 2);
-  create_directories(std::filesystem::path("/run/cdi"));
-  copy_file(node.on_disk("/etc/cdi/nvidia.yaml"), "/run/cdi/nvidia.yaml");
-  sandbox.bind(node.on_disk("/etc"), "/etc");
-  for (const char* name : {"null", "nvidiactl", "nvidia0", "nvidia1"}) {
-    node.device(std::string("/dev/") + name, 1, 3);
+/// The live host is a synthetic one, with two GPUs that only the NVML double knows.
+class AgentOnNvidia : public RunningAgent {
+ protected:
+  void SetUp() override {
+    NEEDS_NVML_DOUBLE();
+    NEEDS_SANDBOX();
+    sandbox_.emplace();
+    model_.emplace(2);
+    testing::add_nvidia_cdi_spec(node, 2);
+    sandbox_->bind(node.on_disk("/etc"), "/etc");
+    for (const char* name : {"null", "nvidiactl", "nvidia0", "nvidia1"}) {
+      node.device(std::string("/dev/") + name, 1, 3);
+    }
+    sandbox_->bind(node.on_disk("/dev"), "/dev");
   }
-  sandbox.bind(node.on_disk("/dev"), "/dev");
+
+  std::optional<testing::Sandbox> sandbox_;
+  std::optional<testing::NvmlModel> model_;
+};
+
+TEST_F(AgentOnNvidia, AnXidEventWithholdsOnlyAGpuThatIsAtFault) {
+  const testing::NvmlModel& model = *model_;
+  const auto agent = start(Root::live());
+  kubelet.await_healthy("nvidia.com/gpu", 2);
+  model[0].pending_xid = 13;  // An application caused this one.
+  model[1].pending_xid = 48;
+  EXPECT_THAT(kubelet.await_healthy("nvidia.com/gpu", 1), ElementsAre(HasSubstr("GPU-2000")));
+}
+
+TEST_F(AgentOnNvidia, TheToolkitWritesASpecThatIsMissing) {
+  std::filesystem::rename(node.on_disk("/etc/cdi/nvidia.yaml"), scratch / "spec");
+  permissions(scratch.write("bin/nvidia-ctk",
+                            fmt::format("#!/bin/sh\n[ \"$*\" = 'cdi generate' ] && cat {}",
+                                        (scratch / "spec").native())),
+              std::filesystem::perms::owner_all);
+  const testing::ScopedVariable path("PATH", (scratch / "bin").native() + ":/usr/bin");
+  options.cdi_directory = "/var/run/cdi";
+  const auto agent = start(Root::live());
+  EXPECT_THAT(kubelet.await_healthy("nvidia.com/gpu", 2), ElementsAre());
+}
+
+TEST_F(AgentOnNvidia, AGpuWhoseHealthCannotBeReadIsNotOffered) {
+  (*model_)->init_error = 999;
+  node.add(testing::NvidiaCard{});
+  sandbox_->bind(node.on_disk("/sys"), "/sys");
+  sandbox_->bind(node.on_disk("/proc/driver"), "/proc/driver");
+  const NodeState node_state = testing::state_of(Root::live());
+  EXPECT_THAT(node_state.devices.at(0).withheld, HasSubstr("NVML"));
+  EXPECT_NE(gpu_condition(node_state)["status"], Json("False"));
+}
+
+TEST_F(AgentOnNvidia, NvmlTellsOfAHungGpu) {
+  const testing::NvmlModel& model = *model_;
   const auto agent = start(Root::live());
   kubelet.await_healthy("nvidia.com/gpu", 2);
   model[1].hung = true;
@@ -162,13 +203,43 @@ TEST_F(RunningAgent, LeftoversKeepAGpuFromTheNextPodButNotFromItsOwn) {
   kubelet.pre_start(amd, {first});
 }
 
+TEST_F(RunningAgent, AGpuThatIsHeldUnderAnotherNameOrIdIsWithheld) {
+  testing::add_two_hives(node);
+  kubelet.set_pod("old", {first});
+  options.name_per_model = true;
+  {
+    const auto agent = start(node.root());
+    EXPECT_THAT(kubelet.await_healthy("amd.com/mi210", 7), ElementsAre(first));
+    EXPECT_ERROR(kubelet.allocate("amd.com/mi210", {first}), Error, "default/old still holds it");
+  }
+  options.name_per_model = false;
+  options.replicas = 2;
+  const auto agent = start(node.root());
+  EXPECT_THAT(kubelet.await_healthy(amd, 14), ElementsAre(first + "::0", first + "::1"));
+  kubelet.set_pod("old", {first + "::1"});
+  EXPECT_THAT(kubelet.await_healthy(amd, 16), ElementsAre());
+}
+
+TEST_F(RunningAgent, KubeletsCheckpointTellsOfHoldersWhenItsSocketDoesNot) {
+  testing::add_two_hives(node);
+  options.pod_resources_directory = scratch / "none";
+  options.name_per_model = true;
+  const auto checkpoint = kubelet.directory() / "device-plugins/kubelet_internal_checkpoint";
+  replace_file(checkpoint, R"({"Data": {"PodDeviceEntries": [{"PodUID": "u", "ContainerName": "c",
+    "ResourceName": "amd.com/gpu", "DeviceIDs": {"0": ["0000:13:00.0"]}}]}, "Checksum": 1})");
+  const auto agent = start(node.root());
+  EXPECT_THAT(kubelet.await_healthy("amd.com/mi210", 7), ElementsAre(second));
+  replace_file(checkpoint, "{");
+  EXPECT_THAT(kubelet.await_healthy("amd.com/mi210", 0), ::testing::SizeIs(8));
+}
+
 TEST_F(RunningAgent, ASharedGpuIsCountedOnceAndNamesEveryTenant) {
   testing::add_two_hives(node);
   kubelet.set_pod("a", {first + "::0", second + "::0"});
   kubelet.set_pod("b\"", {first + "::1"});
   const NodeState node_state = testing::state_of(node.root());
-  const std::string text =
-      metrics_text(node_state, list_tenants(options.pod_resources_directory, node_state), options);
+  const std::string text = metrics_text(
+      node_state, tenants_of(list_holdings(options.pod_resources_directory), node_state), options);
   EXPECT_THAT(text, ContainsRegex(R"(gpu_health\{gpu_id="0"[^}]*pod="",[^}]*\} 1)"));
   EXPECT_THAT(text, ContainsRegex(R"(gpu_health\{gpu_id="1"[^}]*namespace="default",pod="a")"));
   EXPECT_THAT(text, ContainsRegex(R"(gpuyard_device_allocated\{gpu_id="0"[^}]*pod="b\\"")"));

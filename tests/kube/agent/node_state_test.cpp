@@ -133,7 +133,7 @@ TEST_F(AgentState, AmdFallsBackToDeviceFilesWhereCdiIsIgnored) {
   }
 }
 
-TEST_F(AgentState, WarnsWhereContainerdHasCdiTurnedOff) {
+TEST_F(AgentState, WithholdsWhatContainerdCannotHandOverWithCdiTurnedOff) {
   node.add(AmdCard{});
   const auto found = [&](const std::string& config, const std::string& runtime) {
     node.write("/etc/containerd/config.toml", config);
@@ -143,7 +143,14 @@ TEST_F(AgentState, WarnsWhereContainerdHasCdiTurnedOff) {
   EXPECT_THAT(found(off, "containerd://1.7.24"), ElementsAre("cdi-disabled"));
   EXPECT_THAT(found(off, "containerd://2.0.0"), ElementsAre());
   EXPECT_THAT(found("\tenable_cdi = true # GPUs\r\n", "containerd://1.7.24"), ElementsAre());
-  EXPECT_THAT(found("imports = [\"conf.d/*\"]", "containerd://1.7.24"), ElementsAre());
+  const std::string imports = "imports = [\"conf.d/*\"]";
+  EXPECT_THAT(found(imports, "containerd://1.7.24"), ElementsAre("cdi-disabled"));
+  EXPECT_FALSE(
+      state_of(node.root(), {.allocator = Allocator::dra}, {.runtime = "containerd://1.7.24"})
+          .devices.at(0)
+          .available());
+  node.write("/etc/containerd/conf.d/nvidia.toml", "enable_cdi = true");
+  EXPECT_THAT(found(imports, "containerd://1.7.24"), ElementsAre());
 }
 
 TEST_F(AgentState, DraDevicesCarryAmdsAttributes) {
@@ -154,6 +161,8 @@ TEST_F(AgentState, DraDevicesCarryAmdsAttributes) {
   const Json& attributes = devices[1]["attributes"];
   EXPECT_EQ(devices[1]["name"], Json("gpu-1-129"));
   EXPECT_EQ(attributes["type"]["string"], Json("amdgpu-partition"));
+  EXPECT_EQ(attributes["parentDeviceID"], devices[0]["attributes"]["parentDeviceID"]);
+  EXPECT_EQ(attributes["driverVersionFull"]["string"], Json("6.14.14.30100100"));
   EXPECT_EQ(attributes["driverVersion"]["version"], Json("6.14.14"));
   EXPECT_EQ(attributes["resource.kubernetes.io/pcieRoot"]["string"], Json("pci0000:10"));
   EXPECT_EQ(devices[1]["capacity"]["simdUnits"]["value"], Json("608"));
@@ -212,7 +221,14 @@ TEST_F(AgentState, FeatureLabelsNeedNoDriver) {
   node.add(AmdCard{.driver = ""});
   EXPECT_EQ(node_labels(state_of(node.root()), {.feature_labels = true}),
             (Labels{{"feature.node.kubernetes.io/amd-gpu", "true"},
+                    {"feature.node.kubernetes.io/amd-gpu-mi210", "true"},
                     {"feature.node.kubernetes.io/pci-1002.present", "true"}}));
+}
+
+TEST_F(AgentState, AnIntegratedGpuBringsNoDeviceConfig) {
+  node.add(AmdCard{.device_id = 0x15bf, .driver = ""});
+  EXPECT_THAT(node_labels(state_of(node.root()), {.feature_labels = true}),
+              Not(Contains(Key("feature.node.kubernetes.io/amd-gpu"))));
 }
 
 TEST(LabelValue, IsValidWhateverTheText) {

@@ -28,7 +28,7 @@ Chip chip_of(AmdFamily family) {
       {0x75a3, 90500, {500, 2400}},  {0x73ff, 100302, {500, 2700}},
       {0x747e, 110001, {500, 2254}}, {0x7550, 120001, {500, 2070}},
       {0x15bf, 110003, {800, 2700}}, {0x67df, 80003, {300, 600, 900, 1145, 1215, 1257, 1300, 1366}},
-      {0x74b5, 90402, {500, 2100}}};
+      {0x74b5, 90402, {500, 2100}},  {0x74a1, 90402, {500, 2100}}};
   return chips.at(static_cast<std::size_t>(family));
 }
 
@@ -43,10 +43,12 @@ AmdgpuDriver::AmdgpuDriver(AmdFamily family)
 }
 
 bool AmdgpuDriver::is_instinct() const {
-  return family_ == mi200 || family_ == mi300 || family_ == mi355 || family_ == mi300_vf;
+  return family_ == mi200 || family_ == mi300 || family_ == mi355 || family_ == mi300_vf ||
+         family_ == AmdFamily::mi300x;
 }
 
 AmdCard AmdgpuDriver::card() const {
+  if (family_ == AmdFamily::mi300x) return testing::mi300x(partitions.compute);
   const Chip chip = chip_of(family_);
   return {.device_id = chip.device_id, .gfx_target_version = chip.gfx_target_version};
 }
@@ -55,6 +57,9 @@ std::vector<std::string> AmdgpuDriver::files() const {
   std::vector<std::string> names{"power_dpm_force_performance_level", "pp_od_clk_voltage",
                                  "pp_dpm_sclk", "gpu_busy_percent"};
   if (family_ != polaris) names.emplace_back("gpu_metrics");
+  if (family_ == AmdFamily::mi300x) {
+    for (auto& name : AmdgpuPartitions::files()) names.push_back(std::move(name));
+  }
   return names;
 }
 
@@ -158,6 +163,7 @@ int AmdgpuDriver::write_overdrive(const std::vector<std::string_view>& command) 
 
 int AmdgpuDriver::write(std::string_view file, std::string_view text) {
   if (family_ == mi300_vf) return EINVAL;
+  if (file.ends_with("_partition")) return partitions.write(file, text);
   if (file == "power_dpm_force_performance_level") return write_level(std::string(trim(text)));
   if (file == "pp_od_clk_voltage") return write_overdrive(words(text));
   return file == "pp_dpm_sclk" ? write_mask(words(text)) : EACCES;
@@ -218,6 +224,7 @@ std::string AmdgpuDriver::metrics_table() {
 
 std::string AmdgpuDriver::read(std::string_view file) {
   if (file == "power_dpm_force_performance_level") return now_.level + '\n';
+  if (file.ends_with("_partition")) return partitions.read(file);
   if (file == "pp_od_clk_voltage") return overdrive_table();
   if (file == "pp_dpm_sclk") return level_table();
   return file == "gpu_metrics" ? metrics_table() : fmt::format("{}\n", activity);

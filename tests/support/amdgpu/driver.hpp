@@ -5,11 +5,24 @@
 #include <string_view>
 #include <vector>
 
+#include "support/amdgpu/partitions.hpp"
 #include "support/synthetic_node.hpp"
 
 namespace gpuyard::testing {
 
-enum class AmdFamily { mi200, mi300, mi355, rdna2, rdna3, rdna4, phoenix, polaris, mi300_vf };
+/// Only `mi300x` shows the files of its partition modes.
+enum class AmdFamily {
+  mi200,
+  mi300,
+  mi355,
+  rdna2,
+  rdna3,
+  rdna4,
+  phoenix,
+  polaris,
+  mi300_vf,
+  mi300x
+};
 
 /// One synthetic GPU under amdgpu, with the rules and errors of Linux 6.12's power management.
 class AmdgpuDriver {
@@ -44,6 +57,7 @@ class AmdgpuDriver {
   [[nodiscard]] Settings settings() const;
   [[nodiscard]] unsigned core_mhz() const;
 
+  AmdgpuPartitions partitions;
   unsigned activity = 0;
   unsigned power_limited_mhz = 0;  ///< holds a busy GPU down, and counts as throttling
   unsigned sagging_mhz = 0;        ///< holds it down with no reason given

@@ -46,6 +46,8 @@ struct FuseCalls {
     return 0;
   }
 
+  static int truncate(const char*, off_t, fuse_file_info*) { return 0; }
+
   static int open(const char*, fuse_file_info* file) {
     file->direct_io = 1;
     return 0;
@@ -72,6 +74,7 @@ AmdgpuNode::AmdgpuNode(const std::vector<AmdFamily>& families)
       reads_(families.size()) {
   fuse_operations calls{};
   calls.getattr = FuseCalls::getattr;
+  calls.truncate = FuseCalls::truncate;
   calls.open = FuseCalls::open;
   calls.read = FuseCalls::read;
   calls.write = FuseCalls::write;
@@ -124,11 +127,35 @@ std::string AmdgpuNode::read(std::size_t gpu, const std::string& file) {
 int AmdgpuNode::write(std::size_t gpu, const std::string& file, const std::string& text,
                       pid_t writer) {
   const std::scoped_lock lock(mutex_);
+  if (file == "reload") return reload_partitions(), 0;
   const Write event{writes_++, gpu, file, std::string(trim(text)), writer};
   int error = hooks_.before_write ? hooks_.before_write(event) : 0;
   if (error == 0) error = drivers_.at(gpu).write(file, text);
+  if (error == 0 && file == "current_compute_partition") rebuild_kfd_topology();
+  if (error == 0 && file == "current_memory_partition") {
+    const std::string request = drivers_[gpu].partitions.requested_memory;
+    for (AmdgpuDriver& driver : drivers_) driver.partitions.requested_memory = request;
+  }
   if (hooks_.after_write) hooks_.after_write(event);
   return error;
+}
+
+void AmdgpuNode::reload_driver() {
+  const std::scoped_lock lock(mutex_);
+  reload_partitions();
+}
+
+void AmdgpuNode::reload_partitions() {
+  for (AmdgpuDriver& driver : drivers_) driver.partitions.reload();
+  rebuild_kfd_topology();
+}
+
+void AmdgpuNode::rebuild_kfd_topology() {
+  SyntheticNode fresh;
+  for (const AmdgpuDriver& driver : drivers_) fresh.add(driver.card());
+  const std::string nodes = "/sys/class/kfd/kfd/topology/nodes";
+  remove_all(files_.on_disk(nodes));
+  copy(fresh.on_disk(nodes), files_.on_disk(nodes), std::filesystem::copy_options::recursive);
 }
 
 void AmdgpuNode::set_hooks(Hooks hooks) {

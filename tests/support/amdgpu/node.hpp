@@ -50,6 +50,11 @@ class AmdgpuNode {
   /// As an administrator would: each is a level, or a command for pp_od_clk_voltage.
   void administer(std::size_t gpu, const std::vector<std::string>& commands);
 
+  /// Does what removing and loading the module does to the partition modes. Any write to the file
+  /// `reload_switch` does the same, for a stand-in of modprobe.
+  void reload_driver();
+  static constexpr const char* reload_switch = "/run/amdgpu/0-reload";
+
   /// Reads of its gpu_metrics block until this is undone.
   void hang(std::optional<std::size_t> gpu);
 
@@ -77,6 +82,8 @@ class AmdgpuNode {
  private:
   friend struct FuseCalls;
 
+  void reload_partitions();
+  void rebuild_kfd_topology();
   int read_error(const std::string& file);
   std::string read(std::size_t gpu, const std::string& file);
   int write(std::size_t gpu, const std::string& file, const std::string& text, pid_t writer);

@@ -12,18 +12,19 @@ namespace {
 
 namespace kinds = kube_api::kinds;
 
-constexpr const char* condition_type = "GPUProblem";
 constexpr const char* exclude_annotation = "gpuyard.io/exclude";
 
 std::string text_or_empty(const Json& value) {
   return value.as<std::optional<std::string>>().value_or("");
 }
 
-Json our_condition(const Json& node) {
+Json our_conditions(const Json& node) {
+  Json ours = Json::object();
   for (const Json& condition : node["status"]["conditions"].items()) {
-    if (condition["type"] == Json(condition_type)) return condition;
+    const auto type = condition.get<std::string>("type");
+    if (type == problem_condition || type == test_condition) ours.set(type, condition);
   }
-  return {};
+  return ours;
 }
 
 /// Without kubelet's heartbeats, which would wake the agent for nothing.
@@ -34,7 +35,7 @@ Json trim_node(const Json& node) {
                                                   {"annotations", metadata["annotations"]}})},
                        {"runtime", runtime},
                        {"allocatable", node["status"]["allocatable"]},
-                       {"condition", our_condition(node)}});
+                       {"conditions", our_conditions(node)}});
 }
 
 /// The server writes 2000 as "2k".
@@ -66,10 +67,8 @@ std::string subject_of(const Finding& finding) {
 }
 
 Json condition_of(const char* status, const std::string& reason, const std::string& message) {
-  return Json::object({{"type", condition_type},
-                       {"status", status},
-                       {"reason", reason},
-                       {"message", shortened(printable(message))}});
+  return Json::object(
+      {{"status", status}, {"reason", reason}, {"message", shortened(printable(message))}});
 }
 
 }  // namespace
@@ -115,6 +114,12 @@ Json gpu_condition(const NodeState& node_state) {
     return condition_of("Unknown", "Unchecked",
                         fmt::format("{} was not checked: {}", gaps[0].id, gaps[0].reason.detail));
   }
+  for (const Device& device : node_state.devices) {
+    const Gpu& gpu = node_state.gpu_of(device);
+    if (node_state.health_of(gpu).observed || gpu.asleep) continue;
+    return condition_of("Unknown", "Unchecked",
+                        fmt::format("the health of GPU {} cannot be read", to_string(gpu.pci)));
+  }
   return condition_of("False", "NoProblem",
                       "no error was found on " + counted(scan.inventory.gpus.size(), "GPU"));
 }
@@ -141,8 +146,12 @@ std::optional<NodeFacts> OwnNode::facts(Deadline deadline) const {
   const auto node = mirror_.wait_until_synced(deadline) ? mirror_.find("", name_) : nullptr;
   if (!node) return std::nullopt;
   const Json& metadata = (*node)["metadata"];
-  return NodeFacts{text_or_empty(metadata["uid"]), text_or_empty((*node)["runtime"]),
-                   text_or_empty(metadata["annotations"][exclude_annotation])};
+  NodeFacts facts{text_or_empty(metadata["uid"]), text_or_empty((*node)["runtime"]),
+                  text_or_empty(metadata["annotations"][exclude_annotation])};
+  for (const auto& [key, value] : metadata["annotations"].members()) {
+    facts.annotations[key] = text_or_empty(value);
+  }
+  return facts;
 }
 
 void OwnNode::set_labels(const Labels& labels) {
@@ -162,16 +171,45 @@ void OwnNode::set_labels(const Labels& labels) {
   }
 }
 
-void OwnNode::set_condition(Json condition) {
-  const Json now = (*object())["condition"];
+void OwnNode::set_annotations(const Annotations& annotations) {
+  const Json now = (*object())["metadata"]["annotations"];
+  Json changes = Json::object();
+  for (const auto& [key, text] : annotations) {
+    if (text_or_empty(now[key]) != text) changes.set(key, text.empty() ? Json() : Json(text));
+  }
+  if (changes.members().empty()) return;
+  mirror_.remember(
+      client_.patch({kinds::node, "", name_},
+                    Json::object({{"metadata", Json::object({{"annotations", changes}})}})));
+}
+
+void OwnNode::post_test_result(const TestResult& result) {
+  const bool passed = result.verdict == Verdict::pass;
+  const bool failed = result.verdict == Verdict::fail;
+  const char* reason = passed ? "GpuTestPassed" : failed ? "GpuTestFailed" : "GpuTestInconclusive";
+  const std::string message =
+      fmt::format("{} (action: {}): {}{}", to_upper(to_string(result.verdict)), result.action,
+                  result.message, result.record.empty() ? "" : ". The record is " + result.record);
+  // A test of one unhealthy GPU says nothing in favour of the whole node.
+  if (failed || !result.id.empty()) {
+    set_condition(test_condition, condition_of(passed   ? "False"
+                                               : failed ? "True"
+                                                        : "Unknown",
+                                               reason, message));
+  }
+  post_event(passed ? "Normal" : "Warning", reason, shortened(printable(message)));
+}
+
+void OwnNode::set_condition(const char* type, Json condition) {
+  const Json now = (*object())["conditions"][type];
   const auto same = [&](const char* key) { return now[key] == condition[key]; };
   if (same("status") && same("reason") && same("message")) return;
   if (condition.is_null()) {
-    condition = Json::object({{"type", condition_type}, {"$patch", "delete"}});
+    condition = Json::object({{"type", type}, {"$patch", "delete"}});
   } else {
     const Json time = utc_timestamp();
     const Json since = same("status") ? now["lastTransitionTime"] : time;
-    condition.set("lastHeartbeatTime", time).set("lastTransitionTime", since);
+    condition.set("type", type).set("lastHeartbeatTime", time).set("lastTransitionTime", since);
   }
   const Json status = Json::object({{"conditions", Json::Array{condition}}});
   mirror_.remember(client_.patch({kinds::node, "", name_, "status"},

@@ -9,7 +9,9 @@ namespace gpuyard::kube {
 /// The annotation `ledger` lists the keys that are ours. Any other key that is set is left alone.
 Json label_changes(const Json& metadata, const Labels& wanted, const std::string& ledger);
 
-/// Returns the condition GPUProblem, without its times.
+inline constexpr const char* problem_condition = "GPUProblem";
+
+/// Returns the problem_condition, without its type and its times.
 Json gpu_condition(const NodeState& node_state);
 
 /// Returns one line that says all of a finding, short enough for an event.
@@ -29,8 +31,14 @@ class OwnNode {
 
   void set_labels(const Labels& labels);
 
-  /// Sets the condition, or takes it away if it is null.
-  void set_condition(Json condition);
+  /// Sets these annotations in one patch. An empty text takes one away.
+  void set_annotations(const Annotations& annotations);
+
+  /// Sets the condition of this type, or takes it away if `condition` is null.
+  void set_condition(const char* type, Json condition);
+
+  /// Posts a test's verdict and action as an event and as the Node's test_condition.
+  void post_test_result(const TestResult& result);
 
   /// Does nothing unless the Node shows more than `count`: only kubelet raises it.
   void lower_allocatable(const std::string& resource, int count);

@@ -1,6 +1,7 @@
 #include "kube/agent/cluster/reporter.hpp"
 
 #include "kube/agent/kubelet/pod_resources.hpp"
+#include "kube/agent/requests/partition_setter.hpp"
 
 namespace gpuyard::kube {
 
@@ -40,6 +41,25 @@ void Reporter::report_losses(const NodeState& node_state) {
   available_ = std::move(available);
 }
 
+void Reporter::report_modes(const NodeState& node_state) {
+  const PartitionModes modes = partition_modes(node_state.scan->inventory);
+  Annotations annotations{{PartitionModes::annotation, modes.cards.empty() ? "" : encode(modes)}};
+  if (node_state.partition_result) write_message(annotations, *node_state.partition_result);
+  node_.set_annotations(annotations);
+}
+
+void Reporter::report_tests(const NodeState& node_state) {
+  std::set<std::string> current;
+  for (const TestResult& result : node_state.test_results) {
+    const std::string text = *current.insert(encode(result)).first;
+    if (posted_tests_.contains(text)) continue;
+    if (options_.condition) node_.post_test_result(result);
+    if (!result.id.empty()) node_.set_annotations({{TestResult::annotation, text}});
+    posted_tests_.insert(text);
+  }
+  posted_tests_ = std::move(current);
+}
+
 void Reporter::report(const NodeState& node_state) {
   const auto facts = node(Deadline::after(Seconds(0)));
   if (facts) losses_.attempt([&] { report_losses(node_state); });
@@ -53,8 +73,11 @@ void Reporter::report(const NodeState& node_state) {
   if (!node_state.scan->timed_out || !node_state.scan->inventory.gpus.empty()) {
     labels_.attempt([&] { node_.set_labels(node_labels(node_state, options_)); });
   }
-  if (!facts || !options_.condition) return;
-  condition_.attempt([&] { node_.set_condition(gpu_condition(node_state)); });
+  if (!facts) return;
+  if (options_.owner == AgentOptions().owner) modes_.attempt([&] { report_modes(node_state); });
+  tests_.attempt([&] { report_tests(node_state); });
+  if (!options_.condition) return;
+  condition_.attempt([&] { node_.set_condition(problem_condition, gpu_condition(node_state)); });
   events_.attempt([&] { node_.post_events(node_state.findings); });
 }
 
@@ -64,7 +87,14 @@ void remove_reports(const kube_api::Client& client, const AgentOptions& options)
   OwnNode node(client, options, [] {});
   (void)node.facts(Deadline::after(Seconds(30)));
   node.set_labels({});
-  if (options.condition) node.set_condition({});
+  if (options.owner == AgentOptions().owner) {
+    node.set_annotations({{PartitionModes::annotation, ""},
+                          {PartitionResult::annotation, ""},
+                          {TestResult::annotation, ""}});
+  }
+  if (options.condition) {
+    for (const char* type : {problem_condition, test_condition}) node.set_condition(type, {});
+  }
   if (options.allocator == Allocator::none) return;
   try {
     const std::string fields =

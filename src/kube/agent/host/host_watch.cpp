@@ -1,7 +1,8 @@
 #include "kube/agent/host/host_watch.hpp"
 
 #include "base/text.hpp"
-#include "host/machine.hpp"
+#include "health/judge.hpp"
+#include "health/kernel_log.hpp"
 
 namespace gpuyard::kube {
 
@@ -43,8 +44,37 @@ void HostWatch::collect_scan() {
   scanning_.reset();
   scan_logger_.attempt([&] {
     scan_ = std::make_shared<const InventoryScan>(call.take());
-    if (wants_samples_) follow_scanned_gpus();
+    if (!wants_samples_) return;
+    follow_scanned_gpus();
+    subscribe_to_events();
   });
+}
+
+// AMD's faults show in its counters and in the kernel log, which a scan reads every few seconds.
+// Scans through a vendor's library are rare, so such a driver's own events are watched as well.
+void HostWatch::subscribe_to_events() {
+  // A GPU that was lost comes back only through a reset or a reload, which ends its earlier faults.
+  std::erase_if(events_, [&](const node::LogEvent& event) {
+    return event.device && scan_->lost.contains(*event.device);
+  });
+  std::vector<Gpu> gpus = scan_->inventory.gpus;
+  std::erase_if(gpus,
+                [](const Gpu& gpu) { return gpu.units.empty() || !needs_vendor_library({gpu}); });
+  if (subscription_ || gpus.empty() || !scan_->of_this_machine) return;
+  events_logger_.attempt([&] { subscription_.emplace(root_, gpus, Deadline::after(Seconds(20))); });
+}
+
+Diagnosis HostWatch::judge_events() {
+  const auto take = [&] {
+    if (!subscription_) return;
+    for (node::LogEvent& event : subscription_->take(Deadline::after(Seconds(0.001)))) {
+      events_.push_back(std::move(event));
+    }
+  };
+  if (subscription_ && !events_logger_.attempt(take)) subscription_.reset();
+  health::LogTally tally(scan_->inventory);
+  for (const node::LogEvent& event : events_) tally.add(event);
+  return health::judge({.symptoms = tally.symptoms("")});
 }
 
 void HostWatch::follow_scanned_gpus() {
@@ -58,11 +88,12 @@ void HostWatch::follow_scanned_gpus() {
   if (sampler_ && identity == sampled_) return;
 
   // The helper is worth its memory only to keep a vendor's library out of this process.
-  const bool in_process = !needs_vendor_library(gpus) || !host::is_this_machine(root_);
+  const bool in_process = !needs_vendor_library(gpus) || !scan_->of_this_machine;
   sampler_.emplace(
       root_, std::move(gpus),
       SamplerOptions{.interval = poll_interval_, .history = 0, .in_process = in_process});
   sampled_ = std::move(identity);
+  subscription_.reset();
   sampler_->wait_for_first_samples(Deadline::after(Seconds(2)));
 }
 
@@ -77,7 +108,9 @@ HostState HostWatch::poll() {
       state.samples[gpu.pci] = sampler_->latest(index++);
     }
   }
-  if (scan_) state.diagnosis = watch_.added_to(scan_->diagnosis);
+  if (!scan_) return state;
+  state.diagnosis = watch_.added_to(scan_->diagnosis);
+  health::merge(state.diagnosis, judge_events());
   return state;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "health/driver_events.hpp"
 #include "health/watch.hpp"
 #include "host/guard.hpp"
 #include "kube/agent/host/inventory_scan.hpp"
@@ -30,6 +31,8 @@ class HostWatch {
   void start_scan_if_due();
   void collect_scan();
   void follow_scanned_gpus();
+  void subscribe_to_events();
+  [[nodiscard]] Diagnosis judge_events();
 
   Root root_;
   Seconds poll_interval_;
@@ -46,6 +49,10 @@ class HostWatch {
   std::optional<Sampler> sampler_;
   std::string sampled_;  ///< This text identifies the GPUs that the sampler was given.
   health::NodeWatch watch_;
+
+  std::optional<health::DriverEvents> subscription_;
+  std::vector<node::LogEvent> events_;
+  RetryLogger events_logger_{"watch the driver's events"};
 };
 
 }  // namespace gpuyard::kube

@@ -7,22 +7,13 @@
 #include "base/text.hpp"
 #include "health/examine.hpp"
 #include "health/judge.hpp"
+#include "host/machine.hpp"
 #include "host/parse.hpp"
+#include "kube/agent/host/containerd.hpp"
 #include "node/vendor.hpp"
 
 namespace gpuyard::kube {
 namespace {
-
-/// The answer is yes only where the file leaves no doubt: one that imports others may say it there.
-bool omits_cdi(const Reading<std::string>& config) {
-  if (!config) return false;
-  return std::ranges::none_of(lines(*config), [](std::string_view line) {
-    std::string setting(line.substr(0, line.find('#')));
-    std::erase_if(setting, [](unsigned char letter) { return std::isspace(letter) != 0; });
-    return setting.ends_with("enable_cdi=true") ||
-           (setting.starts_with("imports=") && setting != "imports=[]");
-  });
-}
 
 void read_facts(const Root& root, const InventoryScan& earlier, InventoryScan& scan) {
   for (const Gpu& gpu : scan.inventory.gpus) {
@@ -95,7 +86,8 @@ InventoryScan scan_node(const Root& root, const InventoryScan& earlier) {
   }
   read_facts(root, earlier, scan);
   scan.cdi_specs = CdiSpecs(root, scan.inventory);
-  scan.containerd_config_omits_cdi = omits_cdi(root.text("/etc/containerd/config.toml"));
+  scan.containerd_config_without_cdi = containerd_config_without_cdi(root);
+  scan.of_this_machine = host::is_this_machine(root);
   return scan;
 }
 

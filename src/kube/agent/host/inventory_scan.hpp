@@ -20,7 +20,8 @@ struct InventoryScan {
 
   std::map<PciAddress, Json> facts;  ///< These are what each GPU's vendor needs for its labels.
   CdiSpecs cdi_specs;
-  bool containerd_config_omits_cdi = false;
+  std::optional<std::string> containerd_config_without_cdi;
+  bool of_this_machine = false;  ///< This is false for a snapshot or a synthetic node.
 
   [[nodiscard]] node::DescribedGpu described(const Gpu& gpu) const;
 };

@@ -28,8 +28,8 @@ std::string socket_name_of(std::string resource) {
 class Endpoint {
  public:
   Endpoint(const Context& context, const std::string& resource)
-      : socket_(context.options.plugin_directory / socket_name_of(resource)),
-        kubelet_(context.options.plugin_directory / "kubelet.sock"),
+      : socket_(context.options.find_plugin_directory() / socket_name_of(resource)),
+        kubelet_(socket_.parent_path() / "kubelet.sock"),
         kubelet_identity_(identity_of(kubelet_)) {
     if (kubelet_identity_.empty()) throw Unavailable(kubelet_.native() + " is not there");
     server_.emplace(socket_, make_plugin_service(context, resource, [this](bool begins) {

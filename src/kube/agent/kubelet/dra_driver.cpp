@@ -49,7 +49,7 @@ const Device& usable_device(const Context& context, const NodeState& node_state,
   // An administrator's claim is for looking at a GPU, busy or broken.
   if (result["adminAccess"] == Json(true)) return *device;
   if (!device->withheld.empty()) {
-    throw Error(fmt::format("GPU {} is unhealthy: {}", name, device->withheld));
+    throw Error(fmt::format("GPU {} is withheld: {}", name, device->withheld));
   }
   if (context.options.require_clean) {
     require_clean(context.root, node_state, *device, context.options.idle_memory_mib);

@@ -90,7 +90,7 @@ void grant(const NodeState& node_state, const std::string& resource, const Ids& 
   for (const auto& id : ids) {
     const Device& device = device_of(node_state, resource, id);
     if (!device.withheld.empty()) {
-      throw Error(fmt::format("GPU {} is unhealthy: {}", id, device.withheld));
+      throw Error(fmt::format("GPU {} is withheld: {}", id, device.withheld));
     }
     if (device.cdi_name.empty()) {
       for (auto& file : pod_device_files(node_state, device)) files.insert(std::move(file));

@@ -86,8 +86,18 @@ TEST_F(RealKubernetes, ThePluginGivesEachPodItsOwnGpus) {
   EXPECT_EQ(kube("gpu_pod last 'limits: {amd.com/gpu: 1}'; gpu_files last"),
             "/dev/dri/card3 /dev/dri/renderD131 /dev/kfd");
   EXPECT_THAT(kube("kubectl describe node node1"),
-              ContainsRegex("Warning +GpuLost .* GPU 0000:15:00.0: it is gone from the PCI bus"));
+              ContainsRegex("Warning +GpuLost .* GPU 0000:15:00.0: .*it is gone from the PCI bus"));
   EXPECT_EQ(kube("kubectl get pod one -o 'jsonpath={.status.phase}'"), "Running");
+
+  // The three pods hold all six healthy GPUs under their old name.
+  stop_agent();
+  start_agent("--name-per-model");
+  EXPECT_EQ(
+      kube("curl -fsS 127.0.0.1:5000/metrics | grep -c 'gpuyard_device_available.* 1$' || true"),
+      "0");
+  kube("kubectl delete pod four --now --wait=false");
+  EXPECT_SOON(kube, "curl -fsS 127.0.0.1:5000/metrics | grep -c 'gpuyard_device_available.* 1$'",
+              "4");
 }
 
 TEST_F(RealKubernetes, CdiServesBothVendorsAndADirtyGpuWaits) {
@@ -170,6 +180,35 @@ TEST_F(RealKubernetes, ALostGpuLeavesTheCountWithoutWaitingForKubelet) {
   node.write(directories[2] + "/ras/umc_err_count", "ue: 3\nce: 0");
   EXPECT_SOON(kube, of_node("{..message}") + " | grep -o 'errors: 3'", "errors: 3");
   EXPECT_EQ(kube(allocatable), "0");
+}
+
+TEST_F(RealKubernetes, RequestsAreAnsweredOnTheNode) {
+  const auto directories = testing::add_two_hives(node);
+  node.write(directories[1] + "/ras/umc_err_count", "ue: 1\nce: 0");
+  Cluster& kube = start_cluster(Cluster::Parts::api);
+  kube(agent("--pulse 0.1 --test-runner --set-partitions --record-dir /var/log/tests") +
+       " &>/run/kube/agent.log &");
+  // The Node may exclude GPUs, so the agent must not even try to reach kubelet without it.
+  ASSERT_SOON(kube, "grep -c 'waiting for the Node' /run/kube/agent.log", "1");
+  EXPECT_EQ(kube.run("grep kubelet.sock /run/kube/agent.log | grep register").status, 1);
+
+  kube(
+      R"(kubectl create -f - <<<'{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node1"}}'
+    kubectl annotate node node1 gpuyard.io/test-request=first)");
+  EXPECT_SOON(
+      kube,
+      of_node(R"({range .status.conditions[?(@.type=="GPUTestFailed")]}{.status} {.reason}{end})"),
+      "True GpuTestFailed");
+  EXPECT_SOON(kube,
+              "kubectl get events -o custom-columns=:message | grep -o '^FAIL (action: reboot)'",
+              "FAIL (action: reboot)");
+  EXPECT_THAT(kube("cat /var/log/tests/*first/record.json"), HasSubstr("ecc-errors"));
+
+  const kube::PartitionRequest request{"7", {{"0000:11:00.0", "cpx", ""}}};
+  kube(fmt::format("kubectl annotate node node1 '{}={}'", kube::PartitionRequest::annotation,
+                   encode(request)));
+  EXPECT_SOON(kube, of_node("{.metadata.annotations}") + " | grep -o 'that can be partitioned'",
+              "that can be partitioned");
 }
 
 TEST_F(RealKubernetes, TheNodeIsKeptCurrentAndOthersLabelsAreLeftAlone) {

@@ -1,0 +1,1 @@
+gpuyard_library(partition PUBLIC gpuyard::node)

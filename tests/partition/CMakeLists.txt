@@ -1,0 +1,1 @@
+gpuyard_test(partition LIBRARIES amdgpu_model)
