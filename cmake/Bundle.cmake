@@ -8,7 +8,11 @@ foreach(file IN ITEMS bin/gpuyard libexec/gpuyard-helper libexec/gpuyard-guardia
     --set-rpath [[$ORIGIN/../lib/gpuyard]] \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${file}\")")
 endforeach()
 
-foreach(name IN ITEMS fmt uring yaml-cpp hwloc xml2 iconv z)
+set(bundled fmt uring yaml-cpp hwloc xml2 iconv z)
+if(EXISTS "${GPUYARD_PORTABLE}/lib/libicuuc.so")  # where libxml2 has no build without it
+  list(APPEND bundled icuuc icudata)
+endif()
+foreach(name IN LISTS bundled)
   file(GLOB links "${GPUYARD_PORTABLE}/lib/lib${name}.so.*")
   list(GET links 0 soname)  # the shortest
   file(REAL_PATH "${soname}" file)

@@ -10,15 +10,16 @@ if(NOT EXISTS "${GPUYARD_PORTABLE}/.recipe")
   message(FATAL_ERROR "${GPUYARD_PORTABLE} is missing; run `scripts/install package`")
 endif()
 
-set(CMAKE_C_COMPILER "${GPUYARD_PORTABLE}/bin/x86_64-conda-linux-gnu-gcc")
-set(CMAKE_CXX_COMPILER "${GPUYARD_PORTABLE}/bin/x86_64-conda-linux-gnu-g++")
+set(triple "${CMAKE_HOST_SYSTEM_PROCESSOR}-conda-linux-gnu")
+set(CMAKE_C_COMPILER "${GPUYARD_PORTABLE}/bin/${triple}-gcc")
+set(CMAKE_CXX_COMPILER "${GPUYARD_PORTABLE}/bin/${triple}-g++")
 
 # This libstdc++ was configured for a glibc without that call. It would turn each deadline into a
 # wall-clock time, and the one that never comes into one that has passed.
 set(CMAKE_CXX_FLAGS_INIT -D_GLIBCXX_USE_PTHREAD_COND_CLOCKWAIT=1)
 
 # Nothing of the building machine gets in.
-set(CMAKE_FIND_ROOT_PATH "${GPUYARD_PORTABLE}" "${GPUYARD_PORTABLE}/x86_64-conda-linux-gnu/sysroot")
+set(CMAKE_FIND_ROOT_PATH "${GPUYARD_PORTABLE}" "${GPUYARD_PORTABLE}/${triple}/sysroot")
 set(CMAKE_PREFIX_PATH "${GPUYARD_PORTABLE}")
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
@@ -40,6 +41,6 @@ foreach(library IN ITEMS liblzma.a libzstd.a libbz2.a libz.a libiconv.so libcryp
 endforeach()
 # The compiler would choose the environment's far newer one.
 string(APPEND CMAKE_CXX_STANDARD_LIBRARIES_INIT
-  " ${GPUYARD_PORTABLE}/x86_64-conda-linux-gnu/lib/libstdc++.so")
+  " ${GPUYARD_PORTABLE}/${triple}/lib/libstdc++.so")
 # Beside hwloc, the linker sees libxml2 before it has discarded those formats, and wants it named.
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-Wl,--copy-dt-needed-entries")

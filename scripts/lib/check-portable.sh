@@ -6,7 +6,7 @@ export LC_ALL=C
 
 # The newest symbol versions of Rocky 9.0's glibc, libstdc++, libgcc, OpenSSL and zlib.
 declare -A newest=([GLIBC]=2.34 [GLIBCXX]=3.4.29 [CXXABI]=1.3.13 [GCC]=7.0.0 [OPENSSL]=3.0.0 [ZLIB]=1.2.9)
-system='^(ld-linux-x86-64|libc|libm|libdl|libpthread|librt|libstdc\+\+|libgcc_s|libcrypto|libz)\.so\.'
+system='^(ld-linux[-a-z0-9]*|libc|libm|libdl|libpthread|librt|libstdc\+\+|libgcc_s|libcrypto|libz)\.so\.'
 
 files=0 faults=0
 fault() {

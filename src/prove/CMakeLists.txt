@@ -25,7 +25,7 @@ set(ptx_table "${CMAKE_CURRENT_BINARY_DIR}/embedded_ptx_table.cpp")
 # NVRTC keeps memory until the process ends, which a sanitized build would report.
 add_custom_command(OUTPUT "${ptx_table}" DEPENDS embed_ptx ${ptx_inputs} VERBATIM
   COMMAND "${CMAKE_COMMAND}" -E env ASAN_OPTIONS=detect_leaks=0
-    $<TARGET_FILE:embed_ptx> "${ptx_table}" ${ptx_inputs})
+    ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:embed_ptx> "${ptx_table}" ${ptx_inputs})
 set_source_files_properties("${ptx_table}" PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -Wno-overlength-strings)
 target_sources(gpuyard_prove PRIVATE "${ptx_table}")
