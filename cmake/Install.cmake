@@ -32,13 +32,18 @@ install(FILES "${PROJECT_BINARY_DIR}/gpuyard-config-version.cmake" DESTINATION l
 configure_file(cmake/gpuyard.pc.in gpuyard.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/gpuyard.pc" DESTINATION lib/pkgconfig)
 
-# The program describes itself, so neither of these can fall behind its help.
+# The program describes itself, so none of these can fall behind its help.
 set(share "${PROJECT_BINARY_DIR}/share")
-file(MAKE_DIRECTORY "${share}/man/man1" "${share}/bash-completion/completions")
+file(MAKE_DIRECTORY "${share}/man/man1" "${share}/bash-completion/completions"
+  "${share}/zsh/site-functions" "${share}/zsh/vendor-completions")
+# Debian's zsh looks in the second directory, and every other in the first.
+file(CREATE_LINK ../site-functions/_gpuyard "${share}/zsh/vendor-completions/_gpuyard" SYMBOLIC)
 add_custom_command(
   OUTPUT "${share}/man/man1/gpuyard.1" "${share}/bash-completion/completions/gpuyard"
+    "${share}/zsh/site-functions/_gpuyard"
   COMMAND gpuyard manual > "${share}/man/man1/gpuyard.1"
   COMMAND gpuyard completion > "${share}/bash-completion/completions/gpuyard"
+  COMMAND gpuyard completion zsh > "${share}/zsh/site-functions/_gpuyard"
   DEPENDS gpuyard)
 add_custom_target(manual ALL DEPENDS "${share}/man/man1/gpuyard.1")
 install(DIRECTORY "${share}/" DESTINATION share)

@@ -26,7 +26,8 @@ libstdc++.so.6(GLIBCXX_3.4.29)(64bit), libcrypto.so.3()(64bit)")
   set(CPACK_RPM_SPEC_MORE_DEFINE "%define _build_id_links none\nRecommends: hwdata, ocl-icd")
   set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /usr/lib/cmake /usr/lib/pkgconfig
     /usr/lib/systemd /usr/lib/systemd/system /usr/libexec /usr/share/man /usr/share/man/man1
-    /usr/share/bash-completion /usr/share/bash-completion/completions)
+    /usr/share/bash-completion /usr/share/bash-completion/completions /usr/share/zsh
+    /usr/share/zsh/site-functions)
   file(WRITE "${PROJECT_BINARY_DIR}/ldconfig.sh" "/sbin/ldconfig\n")
   set(CPACK_RPM_POST_INSTALL_SCRIPT_FILE "${PROJECT_BINARY_DIR}/ldconfig.sh")
   set(CPACK_RPM_POST_UNINSTALL_SCRIPT_FILE "${PROJECT_BINARY_DIR}/ldconfig.sh")
