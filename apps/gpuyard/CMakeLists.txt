@@ -1,14 +1,14 @@
 find_package(CLI11 2 REQUIRED)
 
 # The parser, which gpuyard-kube shares.
-add_library(gpuyard_cli STATIC command.cpp output.cpp)
+add_library(gpuyard_cli STATIC command.cpp output.cpp status_line.cpp)
 target_include_directories(gpuyard_cli PUBLIC .)
 target_link_libraries(gpuyard_cli PUBLIC gpuyard::base PRIVATE CLI11::CLI11)
 gpuyard_use_precompiled(gpuyard_cli source_headers)
 
 # All but main() is a library, so that the tests can link variants of the program.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/gpuyard/(command|main|output)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/gpuyard/(command|main|output|status_line)\\.cpp$")
 add_library(gpuyard_commands STATIC ${sources})
 gpuyard_registry(gpuyard_commands DIRECTORY commands HEADER command.hpp
   NAMESPACE gpuyard::cli::commands)

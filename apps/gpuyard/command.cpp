@@ -113,11 +113,12 @@ std::string explain(const CLI::ParseError& error, const CLI::App* chosen) {
     if (left.empty() || commands.empty()) continue;
     if (left[0].starts_with('-'))
       return fmt::format("{} must come after the name of a command that takes it", left[0]);
-    return fmt::format("there is no command '{} {}'; there {} {}", full_name(app), left[0],
-                       commands.size() == 1 ? "is" : "are", join(commands, ", "));
+    return fmt::format("'{} {}' is not a command; the {} {}", full_name(app), left[0],
+                       commands.size() == 1 ? "only one is" : "commands are", join(commands, ", "));
   }
   if (runs_a_command)
-    return fmt::format("{}. If it is the command's own, put -- before the command", error.what());
+    return fmt::format("{}. If the argument belongs to your command, put -- before the command",
+                       error.what());
   return error.what();
 }
 
@@ -199,7 +200,8 @@ Command::Command(const std::string& description, const std::string& version_text
   app_->name(version_text.substr(0, version_text.find(' ')));  // "gpuyard 1.2.3"
   app_->description(description);
   app_->footer(footer_of(examples));
-  app_->set_version_flag("--version", version_text, "Show the version and what is built in");
+  app_->set_version_flag("--version", version_text,
+                         "Show the version and the modules that are built in");
   app_->require_subcommand(0, 1);
   app_->formatter(std::make_shared<Formatter>());
   app_->get_formatter()->column_width(32);
@@ -251,7 +253,8 @@ template Option Command::option(Text, std::optional<std::uint64_t>&, Text);
 template Option Command::option(Text, std::vector<std::string>&, Text);
 
 Option Command::root_option(std::optional<std::string>& target) {
-  return option("--root", target, "Replay a snapshot or a directory instead of this host")
+  return option("--root", target,
+                "Read a snapshot, or a directory of host files, instead of this host")
       .value_name("DIR|ARCHIVE");
 }
 

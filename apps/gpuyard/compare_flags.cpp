@@ -10,6 +10,7 @@
 #include "fleet/comparison_json.hpp"
 #include "host/host_list.hpp"
 #include "report/fleet/export.hpp"
+#include "status_line.hpp"
 #include "views/fleet.hpp"
 
 namespace gpuyard::cli {
@@ -38,15 +39,17 @@ void withdraw(const std::optional<std::string>& file,
 }  // namespace
 
 void CompareFlags::declare(Command& command) {
-  command.option("--baseline", baseline_, "The records of an accepted earlier run")
+  command
+      .option("--baseline", baseline_, "Also compare with the records of an accepted earlier run")
       .value_name("DIR");
   command
-      .option("--least-effect", min_effect_percent_, "The minimum shortfall that makes an outlier")
+      .option("--least-effect", min_effect_percent_,
+              "The minimum effect size: how much slower an outlier must be")
       .value_name("PERCENT")
       .between(0, 99);
   command
       .option("--network-floor", network_threshold_gb_per_s,
-              "The least speed of a transfer between nodes")
+              "Fail a transfer between nodes that is slower than this")
       .value_name("GB/S")
       .between(0, 1e6);
   command.flag("--strict", strict_, "Fail on drift, and count whatever is not covered as unknown");
@@ -112,7 +115,10 @@ int CompareFlags::compare(const Paths& places, const Output& output) const {
 
 /// The peaks may lie among the records, and so may the file of `--json > summary.json`.
 fleet::Fleet CompareFlags::read(const Paths& places) const {
-  fleet::Fleet all = read_fleet(places, thresholds_);
+  StatusLine status("Looking for records");
+  fleet::Fleet all = read_fleet(places, thresholds_, [&](std::size_t number, std::size_t total) {
+    status.set(fmt::format("Reading record {} of {}", number, total));
+  });
   std::erase_if(all.unreadable, [&](const fleet::Unreadable& file) {
     std::error_code ignored;
     return equivalent(file.path, peaks_file_, ignored) ||

@@ -8,8 +8,8 @@
 
 int main(int argc, char** argv) try {
   gpuyard::cli::Command program(
-      "Takes a GPU node from bare to proven.\n"
-      "Exit status: 0 pass, 1 fail, 2 bad usage or input or gpuyard's own trouble, 3 unknown.",
+      "gpuyard diagnoses, sets up and tests AMD and NVIDIA GPU nodes.\nExit status: 0 pass, 1 "
+      "fail, 2 bad usage, bad input or an error in gpuyard, 3 unknown.",
       fmt::format("gpuyard {}\nbuilt in: {}", gpuyard::version(), GPUYARD_PARTS),
       "  gpuyard doctor                    # why does a GPU not work?\n"
       "  gpuyard prove                     # is each correct, and as fast as it should be?\n"

@@ -14,7 +14,7 @@ void GpuOptions::declare(Command& command) {
 void GpuOptions::declare_gpus(Command& command) {
   command
       .option("--gpus", names,
-              "By index, UUID or PCI address, with commas (default: all that this job sees)")
+              "Choose GPUs by index, UUID or PCI address (default: all that this job can see)")
       .value_name("LIST");
 }
 
@@ -31,19 +31,24 @@ std::vector<Gpu> GpuOptions::choose(const Root& from, GpuUse use) const {
 }
 
 void MeasureOptions::declare(Command& command) {
-  command.option("--interval", interval_seconds, "Time between samples")
+  command.option("--interval", interval_seconds, "The time between samples")
       .value_name("SECONDS")
       .between(0.001, 3600);
-  command.option("--tolerance", tolerance_percent, "How far a busy GPU may stray from its clock")
+  command
+      .option("--tolerance", tolerance_percent,
+              "How far a busy GPU's clock may deviate from its target")
       .value_name("PERCENT")
       .between(0.1, 100);
-  command.option("--in-a-row", samples_in_a_row, "For how many samples it must stray to count")
+  command
+      .option("--in-a-row", samples_in_a_row,
+              "How many consecutive samples must deviate to make the run invalid")
       .value_name("N")
       .between(1, 1e6);
-  command.option("--busy", busy_percent, "The activity from which a GPU counts as busy")
+  command.option("--busy", busy_percent, "Count a GPU as busy from this level of activity")
       .value_name("PERCENT")
       .between(0, 100);
-  command.option("--settle", settling_seconds, "Not judged: this long after and before idle time")
+  command
+      .option("--settle", settling_seconds, "Ignore the samples within this time of an idle period")
       .value_name("SECONDS")
       .between(0, 600);
 }

@@ -6,17 +6,20 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "status_line.hpp"
 
 namespace gpuyard::cli {
 namespace {
 
 void say(const char* prefix, std::string_view message) {
+  const auto paused = StatusLine::pause();
   std::fprintf(stderr, "%s%s\n", prefix, printable_lines(message).c_str());
 }
 
 }  // namespace
 
 void Output::result(const Json& document, std::string_view text) const {
+  const auto paused = StatusLine::pause();
   write_all(STDOUT_FILENO, json_ ? document.pretty() : printable_lines(text), "standard output");
 }
 

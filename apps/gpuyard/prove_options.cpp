@@ -10,37 +10,40 @@ void CheckOptions::declare(Command& command) {
   for (const auto& check : proving::all_checks()) names.emplace_back(check.name);
 
   command
-      .option(
-          "--level", level_,
-          "Every check at a tiny size; a few speeds; every short check; or those and a long load")
+      .option("--level", level_,
+              "smoke runs every check at a tiny size, quick a few speed checks, standard every "
+              "short check, and burn-in adds a long load")
       .one_of({"smoke", "quick", "standard", "burn-in"});
   command.option("--duration", duration_seconds_, "How long the burn-in lasts (default: 600)")
       .value_name("SECONDS")
       .between(0.001, 7 * 86400);
   command.flag("--pulse", options_.pulse, "Switch the burn-in between idle and full load");
-  command.option("--seed", seed_, "Derive the checks' data from this, to repeat a failure")
+  command.option("--seed", seed_, "Generate the checks' data from this seed, to repeat a failure")
       .value_name("N")
       .between(0, UINT32_MAX);
-  command.option("--device", options_.devices, "hip:N, cuda:N, opencl:N, a PCI address, or cpu")
+  command
+      .option("--device", options_.devices,
+              "The device to use: hip:N, cuda:N, opencl:N, a PCI address, or cpu")
       .value_name("LIST")
       .comma_separated();
-  command.option("--check", options_.checks, "Only some of " + join(names, ", "))
+  command.option("--check", options_.checks, "Run only these checks, out of " + join(names, ", "))
       .value_name("LIST")
       .comma_separated();
   command
       .option("--nic", options_.nics,
-              "The RDMA ports to test, all or none (default: not the default route's)")
+              "The RDMA ports to test, all or none (default: all but the one with the default route)")
       .value_name("LIST")
       .comma_separated();
   command.flag("--allow-cpu", options_.allow_cpu, "Test the CPU device if no GPU can be tested");
   command.option("--sample-time", options_.sample_seconds, "How long each speed is sampled")
       .value_name("SECONDS")
       .between(0.001, 60);
-  command.option("--deadline", options_.deadline_seconds, "After how long a check counts as hung")
+  command.option("--deadline", options_.deadline_seconds, "Count a check as hung after this long")
       .value_name("SECONDS")
       .between(0.001, 86400);
-  command.option("--peaks", peaks_, "Your own peaks and thresholds").value_name("FILE");
-  command.option("--lock", options_.lock, "Hold the core clocks still during the checks")
+  command.option("--peaks", peaks_, "Read your own peak speeds and thresholds from this JSON file")
+      .value_name("FILE");
+  command.option("--lock", options_.lock, "Lock the core clocks during the checks")
       .value_name("MHZ|max|base");
 }
 

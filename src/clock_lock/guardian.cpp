@@ -166,7 +166,7 @@ LockReport Guardian::release() {
   const std::string why = last_words();
   LockReport report = recover_in_its_place();
   left_any_alone_ = !report.left_alone.empty();
-  report.warnings.push_back(why + " before the lock was released; the clocks are back");
+  report.warnings.push_back(why + " before the lock was released; the clocks were restored");
   return report;
 }
 

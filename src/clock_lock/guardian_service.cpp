@@ -22,7 +22,7 @@ namespace {
 
 PciAddress address_from(const Json& json) {
   const auto address = PciAddress::parse(json.as<std::string>());
-  if (!address) throw InputError(fmt::format("{} is no PCI address", json.dump()));
+  if (!address) throw InputError(fmt::format("'{}' is not a valid PCI address", json.dump()));
   return *address;
 }
 

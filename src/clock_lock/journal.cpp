@@ -78,7 +78,7 @@ std::optional<JournalEntry> Journal::find(const PciAddress& gpu) const {
   if (!file) throw_errno("cannot open " + path_of(gpu));
   try {
     auto entry = from_json<JournalEntry>(directory_.read(file.get(), name_of(gpu)));
-    if (entry.pci != gpu) throw InputError("it is another GPU's");
+    if (entry.pci != gpu) throw InputError("it belongs to another GPU");
     return entry;
   } catch (const InputError& error) {
     throw Error(

@@ -132,7 +132,7 @@ void LockManager::prepare(const LockRequest& request, const Holder& holder, Lock
   const auto left = journal().find(request.pci);
   const auto lock_record = read_lock_record(root_, request.pci);
   if ((left && left->holder.until_unlock) || (lock_record && lock_record->holder.until_unlock)) {
-    throw Error(fmt::format("it is held by {}; `gpuyard clocks unlock` ends that",
+    throw Error(fmt::format("it is held by {}; `gpuyard clocks unlock` ends that lock",
                             describe(left ? left->holder : lock_record->holder)));
   }
   if (left) {

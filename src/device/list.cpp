@@ -63,7 +63,8 @@ std::vector<DeviceInfo> find_devices(const DeviceList& list, std::string_view se
   }
   if (to_lower(selector) != "cpu") {
     throw InputError(fmt::format(
-        "'{}' names no device: use hip:0, cuda:0, opencl:0, a PCI address, or cpu", selector));
+        "'{}' is not a valid device: use hip:0, cuda:0, opencl:0, a PCI address, or cpu",
+        selector));
   }
   const auto cpu = std::ranges::find(list.devices, DeviceClass::cpu, &DeviceInfo::device_class);
   if (cpu == list.devices.end()) {

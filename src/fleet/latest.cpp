@@ -82,10 +82,10 @@ void doubt_if_unanswered(Node& standing, const Node& earlier) {
   if (earlier.verdict <= standing.verdict) return;
   const bool examined = !earlier.equipment.amounts.empty() || !earlier.results.empty();
   if (examined && earlier.gpu_ids.empty() != standing.gpu_ids.empty()) {
-    standing.doubts.push_back(fmt::format(
-        "{} has its name and did not pass, and no GPU's UUID shows that it is of the same machine; "
-        "remove that file if it is",
-        earlier.path.native()));
+    standing.doubts.push_back(
+        fmt::format("{} has the same host name and did not pass, and no GPU's UUID shows that it "
+                    "is from the same machine; remove that file if it is",
+                    earlier.path.native()));
   }
   std::set<std::string_view> failed;
   for (const Result& result : earlier.results) {
@@ -119,7 +119,8 @@ void doubt_shared_gpus(std::vector<Node>& nodes) {
     if (sharing.size() != 2 || 2 * sharing.size() >= nodes.size()) continue;
     for (const auto& [id, node] : sharing) {
       const Node* other = node == sharing[0].second ? sharing[1].second : sharing[0].second;
-      node->doubts.push_back(fmt::format("the record of {} has one of its GPUs too", other->host));
+      node->doubts.push_back(
+          fmt::format("one of its GPUs is also in the record of {}", other->host));
     }
   }
 }

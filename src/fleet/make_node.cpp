@@ -157,7 +157,7 @@ Node make_node(const Json& document, const Thresholds& thresholds, Pool& pool) {
     node.doubts.emplace_back("its record is of the smoke level, which judges no speed");
   }
   if (record.interrupted == true || record.replayed == true) {
-    node.doubts.emplace_back("its record is not that of a whole run on the node");
+    node.doubts.emplace_back("its record is not from a complete run on the node");
   }
   if (record.checks.empty()) node.doubts.emplace_back("its record holds no check");
   if (!record.untested.empty()) {

@@ -91,13 +91,15 @@ void read_one(const fs::path& path, const Thresholds& thresholds, Fleet& fleet,
   fleet.unreadable.push_back({path, error.what()});
 }
 
-void read_all(const std::vector<fs::path>& files, const Thresholds& thresholds, Fleet& fleet) {
+void read_all(const std::vector<fs::path>& files, const Thresholds& thresholds,
+              const ReadProgress& progress, Fleet& fleet) {
   std::atomic<std::size_t> next = 0;
   std::mutex mutex;
   std::vector<std::future<void>> readers(std::clamp(std::thread::hardware_concurrency(), 1U, 8U));
   for (auto& reader : readers) {
     reader = std::async(std::launch::async, [&] {
       for (std::size_t index = next++; index < files.size(); index = next++) {
+        progress(index + 1, files.size());
         read_one(files[index], thresholds, fleet, mutex);
       }
     });
@@ -132,7 +134,8 @@ void describe(JsonFields& field, RunPlan& plan) {
   field("network_hosts", plan.network_hosts);
 }
 
-Fleet read_fleet(const std::vector<fs::path>& places, const Thresholds& thresholds) {
+Fleet read_fleet(const std::vector<fs::path>& places, const Thresholds& thresholds,
+                 const ReadProgress& progress) {
   Fleet fleet;
   Found found;
   std::vector<std::string> names;
@@ -152,7 +155,7 @@ Fleet read_fleet(const std::vector<fs::path>& places, const Thresholds& threshol
       continue;
     fleet.unreadable.push_back({link, "it is a link to a directory elsewhere; name it as well"});
   }
-  read_all(found.files, thresholds, fleet);
+  read_all(found.files, thresholds, progress, fleet);
   if (fleet.nodes.empty() && fleet.unreadable.empty()) {
     throw InputError(fmt::format("there is no record (*.json) in {}; `gpuyard prove` writes them",
                                  join(names, ", ")));

@@ -3,6 +3,7 @@
 // A Node keeps only the part of a record that a comparison needs, so that thousands fit in memory.
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -140,10 +141,14 @@ struct Thresholds {
 /// not a valid record.
 Node make_node(const Json& document, const Thresholds& thresholds, Pool& pool);
 
+/// This is called, from any thread, with the number of each file that is read and their total.
+using ReadProgress = std::function<void(std::size_t, std::size_t)>;
+
 /// Reads each file, and the *.json files at any depth of each directory. Throws InputError if a
 /// place does not exist or there is no file at all; a bad file is only listed as unreadable. Only
 /// the latest record of each host and of each link is kept.
-Fleet read_fleet(const std::vector<std::filesystem::path>& places, const Thresholds& thresholds);
+Fleet read_fleet(const std::vector<std::filesystem::path>& places, const Thresholds& thresholds,
+                 const ReadProgress& progress);
 
 /// Keeps the latest record of each machine. Where the dates or the GPUs' ids leave it open which
 /// that is, the node gets a doubt.

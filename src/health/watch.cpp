@@ -130,7 +130,9 @@ void GpuWatch::note_blind_spots(node::Observations& seen) const {
     leave(fmt::format("its sensors stopped, and gave nothing for {:.0f}% of the time",
                       100 * silent_share));
   } else if (has_stuck_flag()) {
-    leave("a flag for heat or the board was set throughout, also at rest, so it tells nothing");
+    leave(
+        "a thermal or board throttle flag was set throughout, even at idle, so it cannot be "
+        "trusted");
   } else if (!hot_share()) {
     leave("its driver does not report throttling", true);
   }

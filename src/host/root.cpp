@@ -66,7 +66,7 @@ void require_a_host(const Root& root) {
   std::string hint;
   for (const std::string& name : host::names_in(root, "/")) {
     if (hint.empty() && holds_a_host(root, '/' + name))
-      hint = fmt::format("; '{}' in it is one", name);
+      hint = fmt::format("; '{}' inside it is one", name);
   }
   throw InputError(
       fmt::format("cannot replay '{}': it is not a host's file system or a snapshot, "

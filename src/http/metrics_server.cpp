@@ -89,7 +89,7 @@ std::string MetricsServer::respond(std::string_view request) const {
     return problem.empty() ? response("200 OK", "ok\n", head)
                            : response("503 Service Unavailable", problem + '\n', head);
   }
-  if (!metrics_) return response("404 Not Found", "there are only probes here\n", head);
+  if (!metrics_) return response("404 Not Found", "this port serves only health probes\n", head);
   if (path != "/metrics") return response("404 Not Found", "see /metrics\n", head);
   return response("200 OK", metrics_(), head);
 }

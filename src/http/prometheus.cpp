@@ -30,7 +30,8 @@ void append_label(std::string& text, std::string_view name, std::string_view val
 PrometheusWriter::PrometheusWriter(std::string_view prefix) : prefix_(prefix) {
   const auto fits = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
   if (!std::ranges::all_of(prefix, fits) || parse_integer<int>(prefix.substr(0, 1))) {
-    throw InputError(fmt::format("'{}' cannot start a metric's name; try amd_", prefix));
+    throw InputError(
+        fmt::format("'{}' is not a valid prefix for a metric's name; try amd_", prefix));
   }
 }
 

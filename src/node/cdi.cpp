@@ -117,7 +117,8 @@ std::optional<std::string> stale_part_of(const std::string& text, Vendor vendor,
   }
   if (files.contains("")) return std::nullopt;
   for (const std::string& file : words_from(text, "/dev/dri/renderD")) {
-    if (!files.contains(file)) return fmt::format("it names {}, which is no GPU's any more", file);
+    if (!files.contains(file))
+      return fmt::format("it names {}, which no longer belongs to a GPU", file);
   }
   return moved_device_in(text, inventory);
 }

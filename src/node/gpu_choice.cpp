@@ -57,7 +57,8 @@ const Gpu& find_named(const Inventory& inventory, const Visible& visible, std::s
     }
   }
   if (found.size() > 1) {
-    throw InputError(fmt::format("'{}' fits {} GPUs; give more of the UUID", name, found.size()));
+    throw InputError(
+        fmt::format("'{}' matches {} GPUs; give more of the UUID", name, found.size()));
   }
   if (found.empty()) {
     throw InputError(fmt::format(

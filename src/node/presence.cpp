@@ -24,7 +24,7 @@ bool PresenceCheck::has_driver() const {
 std::optional<std::string> PresenceCheck::sign_of_loss(bool asleep) const {
   if (directory_.empty()) return std::nullopt;
   if (root_.status(directory_).is(Absence::Cause::missing)) return "it is gone from the PCI bus";
-  if (had_driver_ && !has_driver()) return "its driver has let go of it";
+  if (had_driver_ && !has_driver()) return "its driver is no longer bound to it";
   // The kernel keeps the directory of a device whose link has died, and every read gives all ones.
   // A virtual function's vendor id always reads like that.
   if (!asleep && !virtual_function_ &&

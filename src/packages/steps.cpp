@@ -70,10 +70,10 @@ Sources::Sources(std::string_view vendor_name, std::string_view json,
   if (release.is_null()) {
     std::vector<std::string> known;
     for (const auto& [name, value] : vendor_["releases"].members()) known.push_back(name);
-    throw InputError(fmt::format(
-        "there is no {} plan for {} {}, only for {} (el is Rocky, RHEL and Alma); --distribution "
-        "names the one to go by",
-        vendor_name, distribution.id, distribution.version, join(known, ", ")));
+    throw InputError(
+        fmt::format("there is no {} plan for {} {}, only for {} (el is Rocky, RHEL and Alma); "
+                    "choose one with --distribution",
+                    vendor_name, distribution.id, distribution.version, join(known, ", ")));
   }
   layers_ = {Json::object({{"driver_version", options.driver_version},
                            {"runtime_version", options.runtime_version},

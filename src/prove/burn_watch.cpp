@@ -50,7 +50,7 @@ void BurnLog::judge(CheckResult& result, Diagnosis known) const {
   state("corrected memory errors", seen.new_ecc_corrected, "");
   state("PCIe replays", seen.new_pcie_replays, "");
   if (watch_.has_stuck_flag())
-    facts.emplace_back("a throttle flag was set throughout, also at rest, and was not counted");
+    facts.emplace_back("a throttle flag was set throughout, even at idle, and was not counted");
   result.detail += "; " + join(facts, ", ");
 
   health::merge(known, diagnosis());

@@ -52,7 +52,7 @@ const Check& find_check(std::string_view name) {
     if (check.name == name) return check;
     names.emplace_back(check.name);
   }
-  throw InputError(fmt::format("there is no check '{}'; there are {}", name, join(names, ", ")));
+  throw InputError(fmt::format("'{}' is not a check; the checks are {}", name, join(names, ", ")));
 }
 
 std::vector<const Check*> choose_checks(const ProveOptions& options) {

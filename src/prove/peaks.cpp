@@ -79,7 +79,7 @@ Model read_model(const Json& json) {
   for (std::string& id : model.pci_ids) id = read_pci_id(id);
   for (std::string& name : model.names) name = spaced_words(name);
   if (model.pci_ids.empty() && model.names.empty()) {
-    throw InputError(fmt::format("{} needs \"pci_ids\" or \"names\" to be known by", model.name));
+    throw InputError(fmt::format("{} needs \"pci_ids\" or \"names\" to identify it", model.name));
   }
   if (model.compute_units.value_or(1) < 1 || model.clock_mhz.value_or(1) < 1) {
     throw InputError(fmt::format("the compute units and clock of {} must be positive", model.name));

@@ -27,10 +27,11 @@ void count_votes(const Proof& proof, const std::string& question, const ByAnswer
       result->verdict = has_majority ? Verdict::fail : Verdict::unknown;
       result->value.reset();
       result->detail =
-          has_majority ? fmt::format("{} is wrong in {}: {} agree on another result", label,
-                                     question, counted(most, "like GPU"))
-                       : fmt::format("{} and its like GPUs disagree in {}, and none has a majority",
-                                     label, question);
+          has_majority
+              ? fmt::format("{} is wrong in {}: {} agree on another result", label, question,
+                            counted(most, "comparable GPU"))
+              : fmt::format("{} and its comparable GPUs disagree in {}, and none has a majority",
+                            label, question);
     }
   }
 }

@@ -166,7 +166,7 @@ add_packages() {
     [ "$manager" = apt-get ] || ! grep -qxF "${package%-*-*}" $state/names || continue
     journal package "$package"
   done
-  [ $status = 0 ] || die "$manager could not install $*. Mend the cause above, and run this again"
+  [ $status = 0 ] || die "$manager could not install $*. Fix the cause above, and run this again"
 }
 
 install_packages() {

@@ -21,7 +21,7 @@ void require_plain(std::string_view what, const std::optional<std::string>& valu
   if (!value || (!value->empty() && value->size() < 1024 && !value->starts_with('-') &&
                  std::ranges::all_of(*value, plain)))
     return;
-  throw InputError(fmt::format("'{}' cannot be {}: it may hold only letters, digits and {}",
+  throw InputError(fmt::format("'{}' is not valid as {}: it may hold only letters, digits and {}",
                                printable(*value), what, marks));
 }
 
@@ -74,7 +74,8 @@ std::vector<Vendor> vendors_of(const Inventory& inventory, const SetupOptions& o
   }
   if (vendors.size() > 1 && (options.driver_version || options.runtime_version ||
                              options.repository || options.key_url || options.key_fingerprint)) {
-    throw InputError("versions, URLs and keys are one vendor's; choose it with --vendor");
+    throw InputError(
+        "versions, URLs and keys apply to one vendor; choose the vendor with --vendor");
   }
   if (!any_in_kernel && (options.inbox_driver || options.blacklist)) {
     throw InputError(fmt::format(

@@ -56,8 +56,8 @@ bool apply_plan(const SetupPlan& plan) {
   require_root("set up a driver");
   if (!script_succeeds(plan_script(plan))) {
     throw Error(
-        "the set-up stopped. The same command goes on from there, and --undo takes back what was "
-        "done");
+        "the set-up stopped. Repeat the same command to resume it, or pass --undo to revert what "
+        "was done");
   }
   return exists(state_directory / "reboot");
 }
@@ -66,7 +66,7 @@ bool undo_setup() {
   require_root("undo the set-up");
   if (!exists(state_directory / "journal")) return false;
   if (!script_succeeds(fmt::format("{}{}undo\n", setup_functions, setup_undo))) {
-    throw Error("not everything was undone; mend the cause above, and run this again");
+    throw Error("not everything was undone; fix the cause above, and run this again");
   }
   return true;
 }

@@ -58,7 +58,7 @@ TEST(DeviceList, SelectsByIdAddressOrClass) {
   EXPECT_THAT(ids(select_devices(list, "1:05:00.0")), ElementsAre("hip:0", "hip:1"));
   EXPECT_THAT(ids(select_devices(list, "cpu")), ElementsAre("opencl:3"));
   EXPECT_ERROR(select_devices(list, "hip:2"), Unavailable, "there is no device hip:2");
-  EXPECT_ERROR(select_devices(list, "gpu0"), InputError, "names no device");
+  EXPECT_ERROR(select_devices(list, "gpu0"), InputError, "is not a valid device");
   EXPECT_ERROR(select_devices({}, "cpu"), Unavailable, "install PoCL");
 }
 

@@ -85,7 +85,7 @@ TEST(Help, EachCommandHasExamplesAndNamesItsValues) {
 TEST(Help, AWrongCommandIsAnsweredWithTheRightOnes) {
   const Outcome typo = run_gpuyard({"fleet", "comapre", "results"});
   EXPECT_EQ(typo.status, 2);
-  EXPECT_THAT(typo.err, HasSubstr("no command 'gpuyard fleet comapre'; there are prove, compare"));
+  EXPECT_THAT(typo.err, HasSubstr("is not a command; the commands are prove, compare"));
   EXPECT_THAT(run_gpuyard({"--json", "list"}).err, HasSubstr("--json must come after the name"));
   EXPECT_THAT(run_gpuyard({"run", "true", "--size"}).err, HasSubstr("put -- before the command"));
   EXPECT_THAT(run_gpuyard({"report", source_directory() / "tests/fleet/samples/record-1.json"}).err,

@@ -130,7 +130,7 @@ TEST_F(Compare, HalfAFleetThatIsSlowIsNoPass) {
   EXPECT_EQ(outcome.status, 3) << outcome;
   EXPECT_THAT(
       outcome.out,
-      HasSubstr("UNKNOWN: Of 16 nodes, none stands out. fp64 on AMD Instinct MI300X scatters"));
+      HasSubstr("UNKNOWN: Of 16 nodes, none is an outlier. fp64 on AMD Instinct MI300X scatters"));
 }
 
 TEST_F(Compare, ManySlowNodesDoNotHideInTheScatterThatTheyCause) {

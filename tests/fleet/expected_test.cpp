@@ -29,7 +29,8 @@ TEST_F(Expected, ANodeThatLacksAGpuFailsByName) {
   spoil_third(remove_last_gpu);
   const Outcome outcome = compare({"--html", out_ / "page", "--csv", out_ / "csv"});
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.out, HasSubstr("gpu03: node: gpus: it has 3 GPUs, and like nodes have 4"));
+  EXPECT_THAT(outcome.out,
+              HasSubstr("gpu03: node: gpus: it has 3 GPUs, and comparable nodes have 4"));
   EXPECT_THAT(outcome.out, HasSubstr("FAIL: 1 of 6 nodes failed: gpu03."));
   EXPECT_THAT(outliers(compare()), ElementsAre("gpu03 node peers"))
       << "its links are no second fault";
@@ -52,7 +53,7 @@ TEST_F(Expected, ANodeThatShowsNoGpuAtAllFailsUnlessItsRunNeverLooked) {
   spoil_third([](Proof& proof) {
     while (!proof.devices.empty()) remove_last_gpu(proof);
   });
-  EXPECT_THAT(compare({}).out, HasSubstr("it has 0 GPUs, and like nodes have 4"));
+  EXPECT_THAT(compare({}).out, HasSubstr("it has 0 GPUs, and comparable nodes have 4"));
   spoil_third([](Proof& proof) {
     proof = {.inventory = {.host = proof.inventory.host}, .interrupted = true};
   });
@@ -100,7 +101,8 @@ TEST_F(Expected, NodesOfAnotherModelAreNoMeasureAndHalfTheGpusMayBeByDesign) {
   fleet_.fill(8, halve_some(false));
   const Outcome outcome = compare({});
   EXPECT_EQ(outcome.status, 3);
-  EXPECT_THAT(outcome.out, HasSubstr("unknown: gpu[01-04]: it has 2 GPUs, and like nodes have 4"));
+  EXPECT_THAT(outcome.out,
+              HasSubstr("unknown: gpu[01-04]: it has 2 GPUs, and comparable nodes have 4"));
   EXPECT_EQ(compare({"--baseline", fleet_.path()}).status, 0);
 }
 
@@ -119,7 +121,8 @@ TEST_F(Expected, AGpuWithoutItsLinksIsNamedAndHeldToTheLinksOfOtherNodes) {
   const Outcome outcome = compare();
   EXPECT_EQ(outcome.status, 1);
   const Json first = outcome.json()["outliers"].at(0);
-  EXPECT_EQ(first["detail"], "GPU 1 has 0 links to other GPUs, and like nodes have 3") << outcome;
+  EXPECT_EQ(first["detail"], "GPU 1 has 0 links to other GPUs, and comparable nodes have 3")
+      << outcome;
   EXPECT_EQ(first["serial"], "SN-gpu03-1");
   EXPECT_EQ(outliers(outcome).size(), 7);
   factor = 0.75;  // which is above the threshold
@@ -137,17 +140,19 @@ TEST_F(Expected, OneLinkOfABundleCounts) {
 
 TEST_F(Expected, LostMemoryFailsAndWhatEccReservesDoesNot) {
   spoil_third([](Proof& proof) { *proof.inventory.gpus[2].vram_bytes /= 2; });
-  EXPECT_THAT(compare({}).out, HasSubstr("GPU 2 has 96 GiB of memory, and like nodes have 192"));
+  EXPECT_THAT(compare({}).out,
+              HasSubstr("GPU 2 has 96 GiB of memory, and comparable nodes have 192"));
   spoil_third([](Proof& proof) { *proof.inventory.gpus[2].vram_bytes -= 12ULL << 30U; });
   EXPECT_EQ(compare().status, 0);
 }
 
 TEST_F(Expected, AMissingNicADownPortAndASlowPortEachFail) {
   spoil_third([](Proof& proof) { proof.inventory.nics.pop_back(); });
-  EXPECT_THAT(compare({}).out, HasSubstr("it has 3 RDMA NICs, and like nodes have 4"));
+  EXPECT_THAT(compare({}).out, HasSubstr("it has 3 RDMA NICs, and comparable nodes have 4"));
   EXPECT_EQ(outliers(compare()).size(), 1);
   spoil_third([](Proof& proof) { proof.inventory.nics[1].ports[0].state = std::string("down"); });
-  EXPECT_THAT(compare({}).out, HasSubstr("it has 3 active RDMA ports, and like nodes have 4"));
+  EXPECT_THAT(compare({}).out,
+              HasSubstr("it has 3 active RDMA ports, and comparable nodes have 4"));
   spoil_third([](Proof& proof) { proof.inventory.nics[1].ports[0].rate_gbit_per_s = 200.0; });
   EXPECT_THAT(outliers(compare()), ElementsAre("gpu03 mlx5_1 peers"));
 }
@@ -224,7 +229,7 @@ TEST_F(Expected, ANodeThatLacksACheckOfItsPeersIsUnknown) {
   EXPECT_THAT(outcome.out, HasSubstr("unknown: gpu03: it has no result for memory-integrity"));
   spoil_third([](Proof& proof) { proof.checks.pop_back(); });
   EXPECT_THAT(compare({}).out,
-              HasSubstr("it has 11 results for peer-copy, and like nodes have 12"));
+              HasSubstr("it has 11 results for peer-copy, and comparable nodes have 12"));
 }
 
 TEST_F(Expected, OneNodeThatWasTestedMoreCastsNoDoubtOnTheRest) {
@@ -276,7 +281,8 @@ TEST_F(Expected, LikeNodesAreTheReferenceOfAnUnlistedGpuAndItsOwnNodeIsNot) {
                                                        verdict, host, checks));
     return compare({});
   };
-  EXPECT_THAT(save("a", "true").out, HasSubstr("no threshold, no baseline and too few like nodes"));
+  EXPECT_THAT(save("a", "true").out,
+              HasSubstr("no threshold, no baseline and too few comparable nodes"));
   EXPECT_EQ(save("b", "true").status, 0);
   EXPECT_THAT(save("c", "false").out, HasSubstr("1 of 3 nodes could not be judged: c."));
 }

@@ -75,7 +75,7 @@ TEST_F(Trust, ACloneWithoutItsDriverIsNotTakenForAnOlderRun) {
   save("1.json", tuesday, Verdict::pass, 1);
   Outcome outcome = compare({});
   EXPECT_EQ(outcome.status, 3);
-  EXPECT_THAT(outcome.out, HasSubstr("broken.json has its name and did not pass"));
+  EXPECT_THAT(outcome.out, HasSubstr("broken.json has the same host name and did not pass"));
   save("2.json", tuesday, Verdict::pass, 2);
   EXPECT_THAT(compare({}).out, ::testing::ContainsRegex("1 of 3 nodes failed: .*/broken.json"));
   save("broken.json", "2026-02-04T10:00:00Z", Verdict::unknown, 0);
@@ -90,7 +90,7 @@ TEST_F(Trust, OneMachineUnderTwoNamesAndOneGpuListedTwiceAreUnknown) {
   });
   const Outcome outcome = compare({"--nodes", "6"});
   EXPECT_THAT(outcome.out,
-              HasSubstr("unknown: gpu06: the record of gpu05 has one of its GPUs too"));
+              HasSubstr("unknown: gpu06: one of its GPUs is also in the record of gpu05"));
   EXPECT_THAT(outcome.out, HasSubstr("unknown: gpu01: it has 1 result for memory-bandwidth"));
 }
 

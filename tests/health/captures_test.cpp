@@ -57,7 +57,7 @@ TEST_F(Captures, ADirectoryThatIsNoHostIsRefusedByName) {
     EXPECT_EQ(outcome.status, 2);
     EXPECT_THAT(outcome.err, ::testing::AllOf(HasSubstr(out_.path().native()),
                                               HasSubstr("not a host's file system"),
-                                              HasSubstr("'node7' in it is one")));
+                                              HasSubstr("'node7' inside it is one")));
   }
 }
 

@@ -21,7 +21,7 @@ amd_errors_total{pod="a\"b\\c\\x0ad",gpu=""} 0.5
 
 TEST(Prometheus, RefusesAPrefixThatNoNameCanHave) {
   for (const char* prefix : {"9lives", "a-b", "a\n"}) {
-    EXPECT_ERROR(PrometheusWriter{prefix}, InputError, "cannot start a metric's name");
+    EXPECT_ERROR(PrometheusWriter{prefix}, InputError, "not a valid prefix");
   }
 }
 

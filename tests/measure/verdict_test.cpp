@@ -179,7 +179,7 @@ TEST_F(Choice, TakesIndicesAddressesAndUuids) {
   EXPECT_THAT(buses(""), ElementsAre(0x03, 0x43, 0x63));
   EXPECT_THAT(buses("2, 03:00.0,GPU-E3AA000000000043,2"), ElementsAre(0x63, 0x03, 0x43));
   EXPECT_ERROR(buses("3"), InputError, "this job sees 3 GPUs");
-  EXPECT_ERROR(buses("GPU-e3aa"), InputError, "fits 3 GPUs");
+  EXPECT_ERROR(buses("GPU-e3aa"), InputError, "matches 3 GPUs");
   EXPECT_ERROR(buses("0,,1"), InputError, "'' is not");
 }
 

@@ -68,9 +68,9 @@ TEST_F(Prove, BadUsageNamesTheCause) {
   const auto refusal = [](const Outcome& outcome) {
     return std::to_string(outcome.status) + ' ' + outcome.err;
   };
-  EXPECT_THAT(refusal(prove({"--check", "triad"})),
-              HasSubstr("2 gpuyard: there is no check 'triad'"));
-  EXPECT_THAT(refusal(prove({"--device", "gpu"})), HasSubstr("2 gpuyard: 'gpu' names no device"));
+  EXPECT_THAT(refusal(prove({"--check", "triad"})), HasSubstr("2 gpuyard: 'triad' is not a check"));
+  EXPECT_THAT(refusal(prove({"--device", "gpu"})),
+              HasSubstr("2 gpuyard: 'gpu' is not a valid device"));
   EXPECT_THAT(refusal(prove({"--device", "hip:99"})),
               HasSubstr("3 gpuyard: there is no device hip:99"));
   EXPECT_THAT(refusal(prove({"--deadline", "nan"})), HasSubstr("2 gpuyard: --deadline"));

@@ -157,9 +157,9 @@ TEST(SitePeaks, MergeCheckByCheckAndAreCheckedForSlips) {
             0.9 * 5300);
 
   EXPECT_ERROR(load(R"("least_fraction": {})"), InputError, "\"least_fraction\" is not one of");
-  EXPECT_ERROR(load(R"("least_fractions": {"fp46": 0.5})"), InputError, "no check 'fp46'");
+  EXPECT_ERROR(load(R"("least_fractions": {"fp46": 0.5})"), InputError, "'fp46' is not a check");
   EXPECT_ERROR(load(R"("least_fractions": {"fp64": 80})"), InputError, "a fraction from 0 to 1");
-  EXPECT_ERROR(load(R"("models": [{"model": "X"}])"), InputError, "to be known by");
+  EXPECT_ERROR(load(R"("models": [{"model": "X"}])"), InputError, "to identify it");
   EXPECT_ERROR(load(R"("models": [{"model": "X", "pci_ids": ["74a1"]}])"), InputError,
                "not a valid PCI id");
   EXPECT_ERROR(Peaks::load(directory.write("bare.json", "{}")), InputError, "needs the member");

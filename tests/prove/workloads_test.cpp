@@ -31,7 +31,7 @@ TEST_P(Workloads, AFlippedBitIsLocated) {
   const Buffer buffer = subject.device.allocate(4 * words.size());
   subject.queue.upload(buffer, words.data());
   const char* message =
-      "it has 1 wrong word: byte 0x4e1c reads d5555555 for 55555555, 1 bit flipped";
+      "it has 1 wrong word: byte 0x4e1c reads d5555555 instead of 55555555, 1 bit flipped";
   EXPECT_ERROR(verify_pattern(subject, buffer, pattern, "it"), Error, message);
   EXPECT_ERROR(verify_pattern(words, pattern, "it"), Error, message);
 }

@@ -124,7 +124,7 @@ TEST_F(SetupPlan, ASnapshotsPlanIsNeverApplied) {
   for (const char* action : {"--apply", "--undo"}) {
     const auto outcome = setup({action});
     EXPECT_EQ(outcome.status, 2);
-    EXPECT_THAT(outcome.err, HasSubstr("drawn from a snapshot"));
+    EXPECT_THAT(outcome.err, HasSubstr("plan for a snapshot"));
   }
 }
 

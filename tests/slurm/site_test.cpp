@@ -253,7 +253,7 @@ TEST_F(Site, ANodeWithFewerGpusThanItsLikeIsNamed) {
     ASSERT_EQ(run_gpuyard({"snapshot", "--root", node_.path(), "-o", arguments.back()}).status, 0);
   }
   EXPECT_THAT(run_gpuyard(arguments).err,
-              HasSubstr("short: only 1 GPU, fewer than the 2 of the like whole[1-2]"));
+              HasSubstr("short: only 1 GPU, fewer than the 2 of the comparable whole[1-2]"));
   configure("", "NodeName=whole2 Gres=gpu:3");
   EXPECT_THAT(write_gres().err, HasSubstr("fewer than the 3 that Slurm knows"));
 }

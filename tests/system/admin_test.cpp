@@ -313,7 +313,7 @@ TEST_F(RealApt, ApplyResumesIsIdempotentAndUndoRestores) {
     diff <(echo "$before") <(files) && [ ! -e /var/lib/gpuyard ] && show restored
   )-");
   EXPECT_EQ(outcome.out, R"(stopped 1
-Applied. A reboot is due.
+The plan was applied. Reboot the node to finish.
 amd-smi-lib amdgpu-dkms amdgpu-dkms-firmware dkms linux-headers-6.1.0-test rocm-hip-runtime rocm-smi-lib
 gpu-test KERNEL=="kfd", GROUP="gpu-test", MODE="0660"
 Applied.

@@ -29,7 +29,9 @@ void cdi(Command& program) {
                                 "  sudo gpuyard cdi -o /etc/cdi/amd.json\n"
                                 "  podman run --device amd.com/gpu=0 IMAGE");
   auto& arguments = command.arguments<Arguments>();
-  command.option("-o,--out", arguments.out, "Write the spec here, and make its directory")
+  command
+      .option("-o,--out", arguments.out,
+              "Write the CDI spec to this file, and create its directory")
       .value_name("FILE");
   arguments.host.declare(command);
   command.on_run([&arguments](const Output& output) {

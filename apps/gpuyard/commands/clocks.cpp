@@ -12,8 +12,9 @@ namespace gpuyard::cli {
 namespace {
 
 void add_show(Command& parent) {
-  Command command = parent.add("show", "Say which GPUs can be locked, how, and who holds them",
-                               "  gpuyard clocks show");
+  Command command =
+      parent.add("show", "Show which GPUs' clocks can be locked, how, and who holds a lock",
+                 "  gpuyard clocks show");
   auto& options = command.arguments<GpuOptions>();
   options.declare(command);
   command.on_run([&options](const Output& output) {
@@ -48,7 +49,9 @@ void add_lock(Command& parent) {
   Command command = parent.add("lock", "Lock clocks until `gpuyard clocks unlock`",
                                "  gpuyard clocks lock 1900\n  gpuyard clocks lock base --gpus 0,1");
   auto& arguments = command.arguments<Arguments>();
-  command.option("CLOCK", arguments.target, "MHz, max or base: one, or one for each GPU")
+  command
+      .option("CLOCK", arguments.target,
+              "The clock in MHz, or max, or base; give one for all GPUs, or one for each")
       .required();
   arguments.gpus.declare(command);
   command.on_run([&arguments](const Output& output) {
@@ -76,12 +79,11 @@ int print_restored(const clock_lock::LockReport& report, const Output& output,
 }
 
 void add_unlock(Command& parent) {
-  Command command = parent.add("unlock", "Put back what `gpuyard clocks lock` changed",
+  Command command = parent.add("unlock", "Restore the clocks that `gpuyard clocks lock` changed",
                                "  gpuyard clocks unlock\n  gpuyard clocks unlock --gpus 0");
   auto& options = command.arguments<GpuOptions>();
   auto& job = command.arguments<std::optional<std::uint64_t>>();
-  command.option("--job", job, "Only what this Slurm job locked, whichever GPUs it saw")
-      .value_name("ID");
+  command.option("--job", job, "Unlock only the GPUs that this Slurm job locked").value_name("ID");
   options.declare(command);
   command.on_run([&options, &job](const Output& output) {
     const Root root = options.root();
@@ -96,8 +98,8 @@ void add_unlock(Command& parent) {
 }
 
 void add_recover(Command& parent) {
-  Command command =
-      parent.add("recover", "Put back what killed runs left locked", "  gpuyard clocks recover");
+  Command command = parent.add("recover", "Restore the clocks that a killed run left locked",
+                               "  gpuyard clocks recover");
   auto& location = command.arguments<std::optional<std::string>>();
   command.root_option(location);
   command.on_run([&location](const Output& output) {
@@ -148,7 +150,9 @@ void add_calibrate(Command& parent) {
   auto& arguments = command.arguments<CalibrateArguments>();
   arguments.gpus.declare(command);
   arguments.measure.declare(command);
-  command.option("COMMAND", arguments.command, "Run about eight times; give it after --")
+  command
+      .option("COMMAND", arguments.command,
+              "The command, given after --; it runs about eight times")
       .required();
   command.on_run([&arguments](const Output& output) {
     const auto gpus = search(arguments);

@@ -19,14 +19,15 @@ struct Arguments {
 
 std::string comparison_text(const measure::Comparison& result, const Arguments& arguments) {
   const auto percent = [](double ratio) { return fmt::format("{:+.1f}%", (ratio - 1) * 100); };
-  std::string text = fmt::format("{}: {} takes {:.4g} s against {:.4g} s of {}, {}",
+  std::string text = fmt::format("{}: {} takes {:.4g} s against {:.4g} s for {}, {}",
                                  to_string(result.outcome), arguments.b, result.b_median_seconds,
                                  result.a_median_seconds, arguments.a, percent(result.ratio));
   if (!result.low || !result.high || !result.confidence)
     return text + "\nEach side needs at least 3 runs: use `gpuyard run --repeat 10`.\n";
   text += fmt::format(" ({} to {} with {:.0f}% confidence)\n", percent(*result.low),
                       percent(*result.high), *result.confidence * 100);
-  return result.outcome == Outcome::ambiguous ? text + "More runs would narrow that.\n" : text;
+  return result.outcome == Outcome::ambiguous ? text + "More runs would narrow the interval.\n"
+                                              : text;
 }
 
 int compare_records(const Arguments& arguments, const Output& output) {
@@ -84,9 +85,11 @@ void compare(Command& program) {
                   "Exit status: 0 faster or same, 1 slower, 2 refused, 3 no verdict.\n"
                   "The records of `gpuyard prove` go to `gpuyard fleet compare`.");
   auto& arguments = command.arguments<Arguments>();
-  command.option("A", arguments.a, "The baseline's record").required();
-  command.option("B", arguments.b, "The record to judge").required();
-  command.option("--margin", arguments.margin_percent, "Times this close are the same")
+  command.option("A", arguments.a, "The run record of the baseline").required();
+  command.option("B", arguments.b, "The run record to compare with the baseline").required();
+  command
+      .option("--margin", arguments.margin_percent,
+              "Count times that differ by less than this as the same")
       .value_name("PERCENT")
       .between(0, 100);
   command.on_run([&arguments](const Output& output) { return compare_records(arguments, output); });

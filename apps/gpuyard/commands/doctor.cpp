@@ -53,31 +53,38 @@ namespace commands {
 
 void doctor(Command& program) {
   Command command =
-      program.add("doctor", "Find out why a GPU does not work, and how to mend it",
+      program.add("doctor", "Find out why a GPU does not work, and how to fix it",
                   "  gpuyard doctor\n"
                   "  gpuyard doctor --root node7.tar.gz\n"
                   "  gpuyard doctor --expect-gpus 8 --deadline 20 --skip runtime-missing");
   auto& arguments = command.arguments<DoctorArguments>();
   arguments.host.declare(command);
-  command.option("--user", arguments.options.user, "Judge this user's access to the devices")
+  command
+      .option("--user", arguments.options.user,
+              "Check whether this user can open the GPUs' device files")
       .value_name("NAME");
-  command.option("--skip", arguments.policy.skipped, "Leave out findings with these ids")
+  command
+      .option("--skip", arguments.policy.skipped, "Ignore the findings and checks with these ids")
       .value_name("LIST")
       .comma_separated();
-  command.option("--expect-gpus", arguments.expected_gpus, "Fail if the node has fewer GPUs")
+  command
+      .option("--expect-gpus", arguments.expected_gpus,
+              "Fail if the node has fewer than this many GPUs")
       .value_name("N")
       .between(1, 4096);
   command.flag("--strict", arguments.policy.strict,
                "Count warnings as errors, and checks that are not covered as unknown");
   command
       .option("--kernel-log", arguments.kernel_log,
-              "Judge this output of dmesg or journalctl -k in place of the host's log")
+              "Read this saved output of dmesg or journalctl -k instead of the host's kernel log")
       .value_name("FILE");
   command
-      .option("--slurm-conf", arguments.slurm.slurm_conf,
-              "Check this file and those beside it, in place of the ones that slurmd finds")
+      .option(
+          "--slurm-conf", arguments.slurm.slurm_conf,
+          "Check this slurm.conf and the files beside it, instead of those that slurmd would find")
       .value_name("FILE");
-  command.option("--node", arguments.slurm.node, "Slurm's name for the node, if not the host's")
+  command
+      .option("--node", arguments.slurm.node, "The node's name in Slurm (default: the host name)")
       .value_name("NAME");
   command.on_run([&arguments](const Output& output) { return run_doctor(arguments, output); });
 }

@@ -7,6 +7,7 @@
 #include "fleet/run/protocol.hpp"
 #include "host/host_list.hpp"
 #include "prove_options.hpp"
+#include "status_line.hpp"
 
 namespace gpuyard::cli::commands {
 namespace {
@@ -20,24 +21,28 @@ void declare_compare(Command& fleet) {
     std::optional<std::string> nodes;
     CompareFlags compare_flags;
   };
-  Command command =
-      fleet.add("compare", "Find the outliers and the drift among many records",
-                "  gpuyard fleet compare results --nodes 'gpu[01-32]' --html report.html\n"
-                "  gpuyard fleet compare today --baseline accepted --csv today.csv");
+  Command command = fleet.add(
+      "compare", "Compare the records of many nodes, and find outliers and configuration drift",
+      "  gpuyard fleet compare results --nodes 'gpu[01-32]' --html report.html\n"
+      "  gpuyard fleet compare today --baseline accepted --csv today.csv");
   auto& arguments = command.arguments<Arguments>();
   command
-      .option("DIR", arguments.places, "Directories with records (*.json) at any depth, or records")
+      .option("DIR", arguments.places,
+              "Records of `gpuyard prove`, or directories that hold them at any depth")
       .required();
-  command.option("--html", arguments.compare_flags.html, "Write the report, with its heat map")
+  command.option("--html", arguments.compare_flags.html, "Write an HTML report to this file")
       .value_name("FILE");
-  command.option("--csv", arguments.compare_flags.csv, "Write every result as a row")
+  command.option("--csv", arguments.compare_flags.csv, "Write every result to this CSV file")
       .value_name("FILE");
   command
       .option("-w,--nodes,--nodelist", arguments.nodes,
               "The nodes that must have a record: a host list, or their number")
       .value_name("HOSTS");
   arguments.compare_flags.declare(command);
-  command.option("--peaks", arguments.peaks, "Your own peaks and thresholds").value_name("FILE");
+  command
+      .option("--peaks", arguments.peaks,
+              "Read your own peak speeds and thresholds from this JSON file")
+      .value_name("FILE");
   command.on_run([&arguments](const Output& output) {
     CompareFlags& flags = arguments.compare_flags;
     if (arguments.nodes) flags.expect(*arguments.nodes);
@@ -71,7 +76,8 @@ std::unique_ptr<Scheduler> make_scheduler(ProveArguments& arguments) {
   auto& kubernetes = arguments.kubernetes_options;
   slurm.hosts = kubernetes.hosts = expand_host_list(arguments.hosts);
   slurm.program = kubernetes.program = arguments.program;
-  if (!arguments.slurm && !arguments.kubernetes) throw InputError("say --slurm or --kubernetes");
+  if (!arguments.slurm && !arguments.kubernetes)
+    throw InputError("choose a scheduler with --slurm or --kubernetes");
   // All of a cluster, by accident, would be a long wait for everybody.
   if (slurm.hosts.empty() && slurm.partition.empty() && kubernetes.selector.empty()) {
     throw InputError(fmt::format("choose the nodes with --nodes or {}",
@@ -107,29 +113,35 @@ int prove_fleet(ProveArguments& arguments, const Output& output) {
   compare_flags.prepare(options.prove.peaks_file);
   end_on_signals();
 
-  run_campaign(*scheduler, options);
+  {
+    const StatusLine waiting("Waiting for the nodes");
+    run_campaign(*scheduler, options);
+  }
   Output::progress("");
   const int status = compare_flags.compare({options.directory}, output);
   Output::progress(fmt::format("Wrote {} and results.csv", *compare_flags.html));
-  if (asked_to_end()) Output::progress("Interrupted. The same command resumes it.");
+  if (asked_to_end())
+    Output::progress("The run was interrupted. Repeat the same command to resume it.");
   return status;
 }
 
 void declare_schedulers(Command& command, ProveArguments& arguments) {
   const Option slurm = command.flag("--slurm", arguments.slurm, "Run on the nodes through Slurm");
   const Option kubernetes =
-      command.flag("--kubernetes", arguments.kubernetes, "Run on the nodes as Jobs")
+      command.flag("--kubernetes", arguments.kubernetes, "Run on the nodes as Kubernetes Jobs")
           .excludes(slurm);
-  command.option("-w,--nodes,--nodelist", arguments.hosts, "A host list, such as 'gpu[01-32]'")
+  command
+      .option("-w,--nodes,--nodelist", arguments.hosts,
+              "Test the nodes in this host list, such as 'gpu[01-32]'")
       .value_name("HOSTS");
   command
       .option("-p,--partition", arguments.slurm_options.partition,
-              "Slurm: the nodes of this partition")
+              "Slurm: test the nodes of this partition")
       .value_name("NAME")
       .excludes(kubernetes);
   command
       .option("--salloc", arguments.slurm_options.job_options,
-              "Slurm: one more option, as in --salloc=--reservation=new")
+              "Slurm: pass this option to salloc, as in --salloc=--reservation=new")
       .value_name("OPTION")
       .excludes(kubernetes);
   const auto for_jobs = [&](const char* names, std::string& target, const char* value,
@@ -137,13 +149,14 @@ void declare_schedulers(Command& command, ProveArguments& arguments) {
     command.option(names, target, "Kubernetes: " + help).value_name(value).excludes(slurm);
   };
   auto& jobs = arguments.kubernetes_options;
-  for_jobs("-l,--selector", jobs.selector, "LABELS", "the nodes with these labels");
-  for_jobs("--image", jobs.image, "IMAGE", "holds gpuyard and the GPUs' runtime");
-  for_jobs("-n,--namespace", jobs.name_space, "NAME", "where the Jobs run");
-  for_jobs("--pod-spec", jobs.pod_spec_file, "FILE", "YAML with more of the pod's spec");
+  for_jobs("-l,--selector", jobs.selector, "LABELS", "test the nodes that have these labels");
+  for_jobs("--image", jobs.image, "IMAGE", "the image that holds gpuyard and the GPU runtime");
+  for_jobs("-n,--namespace", jobs.name_space, "NAME", "the namespace in which the Jobs run");
+  for_jobs("--pod-spec", jobs.pod_spec_file, "FILE",
+           "a YAML file with more fields for each pod's spec");
   for_jobs("--kubeconfig", jobs.kubeconfig, "FILE", "as for kubectl");
   for_jobs("--context", jobs.context, "NAME", "as for kubectl");
-  command.option("--program", arguments.program, "Where gpuyard is on the nodes")
+  command.option("--program", arguments.program, "The path of gpuyard on the nodes")
       .value_name("PATH");
 }
 
@@ -156,27 +169,41 @@ void declare_prove(Command& fleet) {
   auto& arguments = command.arguments<ProveArguments>();
   CampaignOptions& options = arguments.campaign;
   declare_schedulers(command, arguments);
-  command.option("-o,--out", arguments.out, "The directory for results. A run in it is resumed")
+  command
+      .option("-o,--out", arguments.out,
+              "Write the results to this directory, and resume a run that it already holds")
       .value_name("DIR");
-  command.option("--again", arguments.again, "Test these nodes although they have finished")
+  command
+      .option("--again", arguments.again,
+              "Test these nodes again, although they already have results")
       .value_name("HOSTS");
-  command.option("--rounds", options.rounds, "Of transfers between pairs of nodes; 0 for none")
+  command
+      .option("--rounds", options.rounds,
+              "The number of rounds of transfers between pairs of nodes; 0 skips them")
       .value_name("N")
       .between(0, 1000);
-  command.option("--transport", options.transport, "For those transfers (default: the best)")
+  command
+      .option("--transport", options.transport,
+              "The transport between nodes (default: the fastest that both have)")
       .one_of({"verbs", "ucx", "tcp"});
   command.option("--interface", options.interface, "The network interface for tcp, such as ib0")
       .value_name("NAME");
-  command.option("--parallel", options.parallel, "The most nodes at work at once")
+  command.option("--parallel", options.parallel, "Test at most this many nodes at once")
       .value_name("N")
       .between(1, 400);
-  command.option("--wait", options.wait_seconds, "How long a job may take to start")
+  command
+      .option("--wait", options.wait_seconds,
+              "Give up on a node whose job has not started after this long")
       .value_name("SECONDS")
       .between(1, 30 * 86400);
-  command.option("--silence", options.silence_seconds, "How long a started node may send nothing")
+  command
+      .option("--silence", options.silence_seconds,
+              "Give up on a node that sends nothing for this long")
       .value_name("SECONDS")
       .between(1, 86400);
-  command.option("--expect-gpus", arguments.expect_gpus, "Fail a node that has fewer GPUs")
+  command
+      .option("--expect-gpus", arguments.expect_gpus,
+              "Fail a node that has fewer than this many GPUs")
       .value_name("N")
       .between(1, 1024);
   arguments.checks.declare(command);
@@ -188,7 +215,7 @@ void declare_prove(Command& fleet) {
 
 void fleet(Command& program) {
   Command command =
-      program.add("fleet", "Accept many nodes: prove them all, and find the odd ones");
+      program.add("fleet", "Test many nodes, and find those that differ from the rest");
   declare_prove(command);
   declare_compare(command);
   command.add("serve", "What `fleet prove` runs on each node; not for use by hand")

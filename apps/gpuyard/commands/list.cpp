@@ -15,7 +15,7 @@ void list(Command& program) {
   auto& arguments = command.arguments<Arguments>();
   arguments.host.declare(command);
   command.flag("--units", arguments.units,
-               "Add a table of what can be scheduled, with its device file");
+               "Also list each schedulable unit (a GPU or a partition) with its device file");
   command.on_run([&arguments](const Output& output) {
     const Inventory inventory = arguments.host.inventory();
     warn_of_gaps(inventory);

@@ -223,14 +223,14 @@ void monitor(Command& program) {
                   "  gpuyard monitor --format csv --interval 0.01 --duration 60 > gpus.csv\n"
                   "  gpuyard monitor --listen 5000");
   auto& arguments = command.arguments<Arguments>();
-  command.option("--interval", arguments.interval_seconds, "Time between samples")
+  command.option("--interval", arguments.interval_seconds, "The time between samples")
       .value_name("SECONDS")
       .between(0.001, 3600);
-  const Option format =
-      command
-          .option("--format", arguments.format,
-                  "How to print (default: view on a terminal, else table; jsonl under --json)")
-          .one_of({"view", "table", "jsonl", "csv"});
+  const Option format = command
+                            .option("--format", arguments.format,
+                                    "The output format (default: view on a terminal, jsonl under "
+                                    "--json, and otherwise table)")
+                            .one_of({"view", "table", "jsonl", "csv"});
   const Option count =
       command.option("--count", arguments.count, "Stop after this many samples of each GPU")
           .value_name("N")
@@ -240,11 +240,13 @@ void monitor(Command& program) {
       .between(0.001, 1e9);
   command
       .option("--listen", arguments.listen,
-              "Serve /metrics, on loopback unless an address is given")
+              "Serve Prometheus metrics at /metrics, on loopback unless an address is given")
       .value_name("[IP:]PORT")
       .excludes(format)
       .excludes(count);
-  command.option("--prefix", arguments.prefix, "Put this before each metric's name, such as amd_")
+  command
+      .option("--prefix", arguments.prefix,
+              "Put this prefix, such as amd_, before each metric's name")
       .value_name("PREFIX");
   arguments.gpus.declare(command);
   command.on_run([&arguments](const Output& output) { return monitor_gpus(arguments, output); });

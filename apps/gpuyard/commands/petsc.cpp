@@ -4,6 +4,7 @@
 #include "petsc/tools/recipe.hpp"
 #include "petsc/tools/trial.hpp"
 #include "solve/ledger.hpp"
+#include "status_line.hpp"
 
 namespace gpuyard::cli::commands {
 namespace {
@@ -36,6 +37,7 @@ int configure(const Arguments& arguments, const Output& output) {
 }
 
 int check(const Arguments& arguments, const Output& output) {
+  const StatusLine status("Compiling and running a PETSc program");
   const auto [version, plugin, ledger] =
       petsc_tools::try_plugin(arguments.plugin, arguments.device);
   const bool offloaded = ledger.get<bool>("offloaded");
@@ -61,9 +63,11 @@ void petsc(Command& program) {
   Command command =
       group.add("configure", "Print how to build a PETSc with GPU support of its own",
                 "  gpuyard petsc configure\n  gpuyard petsc configure --root gpu-node.tar.gz");
-  command.option("--gpu-arch", arguments.backend, "PETSc's back end")
+  command.option("--gpu-arch", arguments.backend, "The GPU back end to configure PETSc with")
       .one_of({"auto", "none", "cuda", "hip"});
-  command.option("--target", arguments.targets, "Architectures such as gfx942, if not the node's")
+  command
+      .option("--target", arguments.targets,
+              "The GPU architectures, such as gfx942 (default: those of the node)")
       .value_name("LIST")
       .comma_separated();
   arguments.host.declare(command);
@@ -73,9 +77,13 @@ void petsc(Command& program) {
       "check", "Compile and run a small solve through the plugin, and show its ledger",
       "  gpuyard petsc check --device cpu\n"
       "  PETSC_DIR=/opt/petsc gpuyard petsc check --plugin build/petsc/lib/libgpuyard_petsc.so");
-  command.option("--plugin", arguments.plugin, "The plugin, if not the one beside gpuyard")
+  command
+      .option("--plugin", arguments.plugin,
+              "The plugin to check (default: the one installed with gpuyard)")
       .value_name("FILE");
-  command.option("--device", arguments.device, "hip:N, cuda:N, opencl:N, a PCI address, or cpu")
+  command
+      .option("--device", arguments.device,
+              "The device to use: hip:N, cuda:N, opencl:N, a PCI address, or cpu")
       .value_name("DEVICE");
   command.on_run([&arguments](const Output& output) { return check(arguments, output); });
 }

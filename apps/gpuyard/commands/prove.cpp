@@ -9,9 +9,11 @@
 #include "measure_options.hpp"
 #include "node/host.hpp"
 #include "prove/blame/archive.hpp"
+#include "prove/check.hpp"
 #include "prove/judge.hpp"
 #include "prove/record.hpp"
 #include "prove_options.hpp"
+#include "status_line.hpp"
 #include "views/proof.hpp"
 
 namespace gpuyard::cli::commands {
@@ -112,6 +114,10 @@ Proof prove_into(Outputs& outputs, const Arguments& arguments) try {
   options.interrupted = asked_to_end;
   options.checkpoint = [&](const Proof& proof) { outputs.checkpoint(proof); };
   end_on_signals();
+  const StatusLine status(
+      proving::runs_burn_in(options)
+          ? fmt::format("Proving this node, with a burn-in of {:g} s", options.burn_in_seconds)
+          : "Proving this node");
   return gpuyard::prove(options);
 } catch (const Error& error) {
   outputs.fail(error);
@@ -149,14 +155,17 @@ void prove(Command& program) {
                   "  gpuyard prove --level burn-in --duration 3600 --junit junit.xml\n"
                   "  gpuyard prove --allow-cpu");
   auto& arguments = command.arguments<Arguments>();
-  command.option("-o,--out", arguments.out, "The directory for record.json and report.html")
+  command.option("-o,--out", arguments.out, "Write record.json and report.html to this directory")
       .value_name("DIR");
   command.option("--junit", arguments.junit, "Also write the results as JUnit XML")
       .value_name("FILE");
-  command.option("--expect-gpus", arguments.expect_gpus, "Fail if the node has fewer GPUs")
+  command
+      .option("--expect-gpus", arguments.expect_gpus,
+              "Fail if the node has fewer than this many GPUs")
       .value_name("N")
       .between(1, 1024);
-  command.flag("--strict", arguments.strict, "Count whatever is not covered as unknown");
+  command.flag("--strict", arguments.strict,
+               "Make the verdict unknown if any check is not covered");
   arguments.gpus.declare_gpus(command);
   arguments.checks.declare(command);
   command.root_option(arguments.gpus.location);

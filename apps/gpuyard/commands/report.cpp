@@ -58,8 +58,11 @@ void report(Command& program) {
                                 "  gpuyard run --record run.json -- ./benchmark\n"
                                 "  gpuyard report run.json");
   auto& arguments = command.arguments<Arguments>();
-  command.option("RECORD", arguments.record, "What `gpuyard run --record` wrote").required();
-  command.option("-o,--out", arguments.out, "The page (default: the record's name, with .html)")
+  command.option("RECORD", arguments.record, "The record that `gpuyard run --record` wrote")
+      .required();
+  command
+      .option("-o,--out", arguments.out,
+              "Write the HTML page to this file (default: the record's name, with .html)")
       .value_name("FILE");
   command.on_run([&arguments](const Output& output) { return draw(arguments, output); });
 }

@@ -160,11 +160,15 @@ void run(Command& program) {
       "Exit status: the command's; 75 if it succeeded and the run is invalid; 125 if gpuyard "
       "failed.");
   auto& arguments = command.arguments<Arguments>();
-  command.option("--lock", arguments.lock, "Hold the core clock: one target, or one for each GPU")
+  command
+      .option("--lock", arguments.lock,
+              "Lock the core clock; give one clock for all GPUs, or one for each")
       .value_name("MHZ|max|base");
   command.option("--record", arguments.record, "Save the verdict, samples and conditions as JSON")
       .value_name("FILE");
-  command.option("--repeat", arguments.repeat, "Run it this often, for `gpuyard compare`")
+  command
+      .option("--repeat", arguments.repeat,
+              "Run the command this many times, for `gpuyard compare`")
       .value_name("N")
       .between(1, 1000);
   arguments.gpus.declare(command);

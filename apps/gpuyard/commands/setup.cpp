@@ -51,8 +51,8 @@ int run_setup(SetupArguments& arguments, const Output& output) {
   const Root root = arguments.host.root();
   if ((arguments.apply || arguments.undo) && !root.is_live()) {
     throw InputError(
-        "refusing to change this machine by a plan drawn from a snapshot; leave out --root, or "
-        "carry --script to that node");
+        "refusing to apply a plan for a snapshot to this machine; leave out --root, or write the "
+        "plan with --script and run it on that node");
   }
   if (arguments.undo) {
     const bool undone = setup::undo_setup();
@@ -70,7 +70,7 @@ int run_setup(SetupArguments& arguments, const Output& output) {
   if (arguments.apply) {
     const bool reboot = setup::apply_plan(plan);
     output.result(plan_json(plan).set("applied", true).set("reboot_needed", reboot),
-                  reboot ? "Applied. A reboot is due.\n" : "Applied.\n");
+                  reboot ? "The plan was applied. Reboot the node to finish.\n" : "Applied.\n");
   } else if (arguments.script) {
     require_distinct({arguments.file}, {arguments.host.location});
     const std::string script = setup::plan_script(plan);
@@ -89,27 +89,32 @@ void declare_plan_options(Command& command, SetupArguments& arguments) {
   setup::SetupOptions& options = arguments.options;
   std::vector<std::string> vendors;
   for (const auto* vendor : node::vendors()) vendors.emplace_back(vendor->traits().name);
-  command.option("--vendor", options.vendors, "Plan for this vendor, whatever GPUs there are")
+  command.option("--vendor", options.vendors, "Plan for this vendor, whichever GPUs the node has")
       .one_of(vendors);
   command
-      .option("--distribution", options.distribution, "Plan for another system, such as rocky-9.6")
+      .option("--distribution", options.distribution,
+              "Plan for this distribution, such as rocky-9.6, instead of the node's")
       .value_name("NAME");
   command.option("--kernel", options.kernel, "Build for this kernel instead of the running one")
       .value_name("RELEASE");
-  command.option("--driver", arguments.driver, "AMD's own driver, or the kernel's")
+  command
+      .option("--driver", arguments.driver,
+              "Install AMD's DKMS driver, or keep the one in the kernel")
       .one_of({"dkms", "inbox"});
   command.flag("--blacklist", options.blacklist, "Keep amdgpu from loading at boot");
   command.flag("--driver-only", options.driver_only, "Leave out the HIP or CUDA runtime");
   command
       .option("--libraries", arguments.libraries,
-              "Install BLAS and the collectives (default: on data-centre GPUs)")
+              "Install the BLAS and collective libraries (default: yes on data-centre GPUs)")
       .one_of({"yes", "no"});
   command.flag("--fabric-manager", options.fabric_manager,
-               "Plan for a board with NVSwitches, as for an image");
-  command.option("--access", arguments.access, "Who may open AMD's devices")
+               "Install Fabric Manager even if no NVSwitch is found, as in an image build");
+  command
+      .option("--access", arguments.access, "Open AMD's device files to one group, or to all users")
       .one_of({"group", "all"});
-  command.option("--group", options.group, "The group that may").value_name("NAME");
-  command.option("--user", options.users, "Add these users to it")
+  command.option("--group", options.group, "The group that may open AMD's device files")
+      .value_name("NAME");
+  command.option("--user", options.users, "Add these users to that group")
       .value_name("LIST")
       .comma_separated();
   command
@@ -118,10 +123,15 @@ void declare_plan_options(Command& command, SetupArguments& arguments) {
       .value_name("VERSION");
   command.option("--runtime-version", options.runtime_version, "The version of ROCm or CUDA")
       .value_name("VERSION");
-  command.option("--repository", options.repository, "A mirror of the vendor's server")
+  command
+      .option("--repository", options.repository,
+              "The URL of a mirror of the vendor's package repository")
       .value_name("URL");
-  command.option("--key-url", options.key_url, "Where the signing key is").value_name("URL");
-  command.option("--key-fingerprint", options.key_fingerprint, "What the key must be")
+  command.option("--key-url", options.key_url, "The URL of the repository's signing key")
+      .value_name("URL");
+  command
+      .option("--key-fingerprint", options.key_fingerprint,
+              "The fingerprint that the signing key must have")
       .value_name("HEX");
 }
 
@@ -140,12 +150,12 @@ void setup(Command& program) {
   const auto script = command.flag("--script", arguments.script,
                                    "Write the plan as a shell script, to FILE if given");
   const auto apply =
-      command.flag("--apply", arguments.apply, "Carry the plan out, or go on with it")
+      command.flag("--apply", arguments.apply, "Apply the plan, or resume one that was interrupted")
           .excludes(script);
-  command.flag("--undo", arguments.undo, "Take back what was applied")
+  command.flag("--undo", arguments.undo, "Undo the changes that --apply made")
       .excludes(script)
       .excludes(apply);
-  command.option("FILE", arguments.file, "Where --script writes");
+  command.option("FILE", arguments.file, "The file that --script writes");
   declare_plan_options(command, arguments);
   arguments.host.declare(command);
   command.on_run([&arguments](const Output& output) { return run_setup(arguments, output); });

@@ -10,6 +10,7 @@
 #include "slurm/check/check.hpp"
 #include "slurm/generate/cluster_gres.hpp"
 #include "slurm/generate/merge.hpp"
+#include "status_line.hpp"
 #include "views/diagnosis.hpp"
 
 namespace gpuyard::cli {
@@ -46,7 +47,7 @@ std::string name_of(const Inventory& inventory, const std::filesystem::path& loc
   const std::string host = inventory.host.name.value_or(needed ? file.native() : "");
   if (const auto name = slurm::node_name(host)) return *name;
   if (!needed) return std::string(slurm::unnamed_node);
-  throw InputError(fmt::format("{}: '{}' cannot be a node's name", location.native(), host));
+  throw InputError(fmt::format("{}: '{}' is not a valid node name", location.native(), host));
 }
 
 /// A stream has no neighbours and no earlier text.
@@ -76,7 +77,9 @@ slurm::ClusterGres describe_nodes(const GresArguments& arguments,
   slurm::GresOptions options = options_of(arguments);
   const slurm::Site destination = site_of_output(arguments.out);
   slurm::ClusterGres cluster;
-  for (const auto& location : locations) {
+  StatusLine status("");
+  for (std::size_t number = 0; const auto& location : locations) {
+    status.set(fmt::format("Reading node {} of {}", ++number, locations.size()));
     const Root root = host::open_root(location, arguments.host.deadline());
     try {
       const Examination examination = arguments.host.examination(root);
@@ -147,20 +150,26 @@ void declare_gres(Command& parent) {
                                "  gpuyard slurm gres snapshots/*.tar.gz\n"
                                "  gpuyard slurm gres --root template.tar.gz --nodes 'gpu[1-20]'");
   auto& arguments = command.arguments<GresArguments>();
-  command.option("SNAPSHOT", arguments.snapshots, "Write the controller's file for these nodes");
-  command.option("--root", arguments.roots, "Replay a snapshot or a directory instead of this host")
+  command.option("SNAPSHOT", arguments.snapshots,
+                 "Write the controller's gres.conf for the nodes in these snapshots");
+  command
+      .option("--root", arguments.roots,
+              "Read a snapshot, or a directory of host files, instead of this host")
       .value_name("DIR|ARCHIVE");
   arguments.host.declare_deadline(command);
-  command.option("--nodes", arguments.nodes, "Apply the one node to all of these hosts")
+  command
+      .option("--nodes", arguments.nodes,
+              "Use this node, or the one snapshot, as the template for all of these hosts")
       .value_name("HOSTS");
   command
       .option("-o,--out", arguments.out,
-              "Put the lines into this gres.conf, and print those of slurm.conf")
+              "Merge the lines into this gres.conf, and print the lines for slurm.conf")
       .value_name("FILE");
-  const auto type =
-      command.option("--type", arguments.options.type, "Use this Type instead of the model")
-          .value_name("NAME");
-  command.flag("--no-type", arguments.no_type, "Leave Type out").excludes(type);
+  const auto type = command
+                        .option("--type", arguments.options.type,
+                                "Write this as Type= instead of the GPU's model")
+                        .value_name("NAME");
+  command.flag("--no-type", arguments.no_type, "Write no Type=").excludes(type);
   command
       .option("--exclude", arguments.options.excluded,
               "Leave out GPUs, by index, PCI address, UUID or device file")
@@ -169,10 +178,10 @@ void declare_gres(Command& parent) {
   command.option("--shards", arguments.shards, "Let this many jobs share each GPU or partition")
       .value_name("N")
       .between(0, 1024);
-  command.flag("--no-cores", arguments.no_cores, "Leave Cores out");
+  command.flag("--no-cores", arguments.no_cores, "Write no Cores=");
   command
       .option("--sockets", arguments.sockets,
-              "What a socket is to Slurm: see numa_node_as_socket and l3cache_as_socket")
+              "What Slurm counts as a socket; see its numa_node_as_socket and l3cache_as_socket")
       .one_of({"package", "numa", "l3"});
   command.flag("--card-files", arguments.options.card_files,
                "Confine each AMD GPU's /dev/dri/cardN as well");
@@ -189,12 +198,13 @@ void declare_check(Command& parent) {
                  "  gpuyard slurm check /etc/slurm/gres.conf --slurm-conf /etc/slurm/slurm.conf\n"
                  "  gpuyard slurm check gres.conf --root node7.tar.gz --node gpu7");
   auto& arguments = command.arguments<Arguments>();
-  command.option("GRES_CONF", arguments.request.gres_conf, "The file to check").required();
+  command.option("GRES_CONF", arguments.request.gres_conf, "The gres.conf to check").required();
   command
       .option("--slurm-conf", arguments.request.slurm_conf,
-              "Also compare with this, and the cgroup.conf beside it")
+              "Also check this slurm.conf, and the cgroup.conf beside it")
       .value_name("FILE");
-  command.option("--node", arguments.request.node, "Slurm's name for the node, if not the host's")
+  command
+      .option("--node", arguments.request.node, "The node's name in Slurm (default: the host name)")
       .value_name("NAME");
   arguments.host.declare(command);
   command.on_run([&arguments](const Output& output) {

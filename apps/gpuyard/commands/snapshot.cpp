@@ -74,10 +74,11 @@ int run_snapshot(const SnapshotArguments& arguments, const Output& output) {
 namespace commands {
 
 void snapshot(Command& program) {
-  Command command = program.add("snapshot", "Save all that gpuyard reads from this host",
-                                "  gpuyard snapshot -o node7.tar.gz\n"
-                                "  gpuyard snapshot --anonymize -o bug-report.tar.gz\n"
-                                "  ssh node7 gpuyard snapshot -o - > node7.tar.gz");
+  Command command = program.add(
+      "snapshot", "Save everything that gpuyard reads from this host, to replay it elsewhere",
+      "  gpuyard snapshot -o node7.tar.gz\n"
+      "  gpuyard snapshot --anonymize -o bug-report.tar.gz\n"
+      "  ssh node7 gpuyard snapshot -o - > node7.tar.gz");
   auto& arguments = command.arguments<SnapshotArguments>();
   command
       .option("-o,--out", arguments.options.file_name,

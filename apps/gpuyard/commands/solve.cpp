@@ -13,6 +13,7 @@
 #include "solve/io/memory.hpp"
 #include "solve/ledger.hpp"
 #include "solve/names.hpp"
+#include "status_line.hpp"
 
 namespace gpuyard::cli::commands {
 namespace {
@@ -85,13 +86,14 @@ Device open_device(const std::optional<std::string>& selector) {
   for (const DeviceInfo& device : probe_devices().devices) {
     if (device.device_class == DeviceClass::gpu && device.fp64) return Device::open(device.id);
   }
-  Output::warning("there is no GPU, so the CPU device solves; say --device cpu to mean that");
+  Output::warning("there is no GPU, so the CPU device solves; pass --device cpu to choose it");
   return Device::open("cpu");
 }
 
 int run(const Arguments& arguments, const Output& output) {
   require_distinct({arguments.out}, {arguments.matrix, arguments.rhs, arguments.near_null});
   if (arguments.out) require_writable(*arguments.out, "the solution");
+  StatusLine status("Reading " + arguments.matrix);
   System system = load_system(arguments.matrix);
   const std::string source = load_right_hand_side(arguments, system);
   const Csr& matrix = system.matrix;
@@ -99,10 +101,12 @@ int run(const Arguments& arguments, const Output& output) {
   SolveOptions options = load_options(arguments, matrix.rows());
   Solver solver(open_device(arguments.device), std::move(options));
 
+  status.set("Setting up the solver");
   const Stopwatch watch;
   solver.set_matrix(matrix.view());
   const double setup_seconds = watch.seconds();
   std::vector<double> x(b.size());
+  status.set("Solving");
   const SolveResult result = solver.solve(b, x);
   const double solve_seconds = watch.seconds() - setup_seconds;
 
@@ -148,7 +152,9 @@ void solve(Command& program) {
   command.errors_are_failures();
   auto& arguments = command.arguments<Arguments>();
   SolveOptions& options = arguments.options;
-  command.option("MATRIX", arguments.matrix, "Matrix Market, PETSc binary, or poisson:N")
+  command
+      .option("MATRIX", arguments.matrix,
+              "A Matrix Market or PETSc binary file, or poisson:N for an N^3 grid")
       .required();
   command
       .option("--rhs", arguments.rhs,
@@ -156,7 +162,9 @@ void solve(Command& program) {
       .value_name("FILE");
   command.option("-o,--out", arguments.out, "Write the solution as Matrix Market")
       .value_name("FILE");
-  command.option("--device", arguments.device, "hip:N, cuda:N, opencl:N, a PCI address, or cpu")
+  command
+      .option("--device", arguments.device,
+              "The device to use: hip:N, cuda:N, opencl:N, a PCI address, or cpu")
       .value_name("DEVICE");
   command
       .option("--tolerance,--rtol", options.relative_tolerance,
@@ -167,7 +175,9 @@ void solve(Command& program) {
       .value_name("N");
   command.option("--method", arguments.method, "The Krylov method")
       .one_of(names_of(options.method));
-  command.option("--restart", options.restart, "GMRES's and FGMRES's restart").value_name("N");
+  command
+      .option("--restart", options.restart, "Restart GMRES and FGMRES after this many iterations")
+      .value_name("N");
   command.option("--preconditioner", arguments.preconditioner, "The preconditioner")
       .one_of(names_of(options.preconditioner));
   command.option("--precision", arguments.precision, "The precision of the preconditioner")

@@ -6,7 +6,7 @@ namespace gpuyard::cli::commands {
 
 void topo(Command& program) {
   Command command =
-      program.add("topo", "Show what joins the GPUs: links, hives, NUMA nodes and NICs",
+      program.add("topo", "Show how the GPUs are connected: links, hives, NUMA nodes and NICs",
                   "  gpuyard topo\n"
                   "  gpuyard topo --json --root node7.tar.gz");
   auto& host = command.arguments<HostOptions>();

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "command.hpp"
+#include "status_line.hpp"
 #include "transfer_bench/run.hpp"
 #include "views/transfer_bench.hpp"
 
@@ -64,6 +65,7 @@ void declare(Command& command, const bench::FlagSpec& spec, Arguments& arguments
 
 int run_bench(const Arguments& arguments, const Output& output) {
   BenchView view;
+  const StatusLine status("Measuring transfers");
   const auto print_row = [&](const Json& document, const Json& row) {
     if (!output.wants_json()) output.result({}, view.render(document, row));
   };

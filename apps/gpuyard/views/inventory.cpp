@@ -56,7 +56,7 @@ struct RouteLabel {
 /// In the order of Route.
 constexpr std::array<RouteLabel, 7> route_labels{{{".", ""},
                                                   {"XGMI", "Infinity Fabric"},
-                                                  {"NV", "NVLink, and how many"},
+                                                  {"NV", "NVLink, with the number of links"},
                                                   {"SWITCH", "PCIe, below one root port"},
                                                   {"NODE", "PCIe, within a NUMA node"},
                                                   {"SYS", "PCIe, across NUMA nodes"},

@@ -63,8 +63,8 @@ void Collective::all_reduce() {
 
 void Collective::check(Status status, std::string_view action) const {
   if (status == 0) return;
-  throw Unavailable(fmt::format("{} cannot {}: {}; NCCL_DEBUG=WARN makes it say more",
-                                name_for(api_), action, calls_.error_text(status)));
+  throw Unavailable(fmt::format("{} cannot {}: {}; set NCCL_DEBUG=WARN for details", name_for(api_),
+                                action, calls_.error_text(status)));
 }
 
 }  // namespace gpuyard::detail

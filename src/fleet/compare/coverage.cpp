@@ -44,7 +44,7 @@ void require_checks(const std::vector<const Tested*>& like_nodes) {
     if (lacking.empty()) continue;
     node->outcome->worsen(
         Verdict::unknown,
-        fmt::format("it has no result for {}, which like nodes have", join(lacking, ", ")));
+        fmt::format("it has no result for {}, which comparable nodes have", join(lacking, ", ")));
   }
 }
 
@@ -56,7 +56,7 @@ void require_results(const std::vector<const Tested*>& like_nodes) {
       if (wanted == usual.end() || count >= wanted->second) continue;
       node->outcome->add({check, {}, Verdict::unknown});
       node->outcome->worsen(Verdict::unknown,
-                            fmt::format("it has {} for {}, and like nodes have {}",
+                            fmt::format("it has {} for {}, and comparable nodes have {}",
                                         counted(count, "result"), check, wanted->second));
     }
   }

@@ -183,7 +183,7 @@ void judge_links(Comparison& comparison, const CompareOptions& options) {
   }
   if (options.network_threshold_gb_per_s && comparison.links.empty()) {
     comparison.doubts.emplace_back(
-        "There is no transfer between nodes to hold to --network-floor.");
+        "There is no transfer between nodes to compare with --network-floor.");
   }
 }
 

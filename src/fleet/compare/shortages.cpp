@@ -97,7 +97,7 @@ std::optional<Shortage> find_shortage(const Node& node, const Amount& amount, co
                             bool by_design) -> std::optional<Shortage> {
     if (!reference || amount.value >= *reference * (1 - amount.tolerance)) return std::nullopt;
     return Shortage{&amount, *reference, against,
-                    by_design        ? "if it is built so, compare the two kinds of node apart"
+                    by_design ? "if that is by design, compare the two kinds of node separately"
                     : amount.certain ? ""
                                      : "some of its inventory could not be read"};
   };
@@ -131,7 +131,7 @@ void report(Comparison& comparison, NodeOutcome& outcome, const Shortage& shorta
   const bool of_peers = shortage.against == "peers";
   const std::string detail = fmt::format(
       "{} has {:g} {}, and {} {:g}", amount.device == "node" ? "it" : amount.device, amount.value,
-      amount.unit, of_peers ? "like nodes have" : "the baseline has", shortage.reference);
+      amount.unit, of_peers ? "comparable nodes have" : "the baseline has", shortage.reference);
   const Verdict verdict = shortage.doubt.empty() ? Verdict::fail : Verdict::unknown;
   outcome.add({inventory_row, amount.value / shortage.reference, verdict});
   outcome.worsen(verdict, shortage.doubt.empty() ? detail : detail + "; " + shortage.doubt);
@@ -163,7 +163,7 @@ void hold_pairs_to_usual_links(Comparison& comparison, NodeOutcome& outcome, con
     comparison.outliers.push_back(
         {outcome.node->host, std::string(result.device), std::string(result.pci),
          result.series->check, result.series->unit, result.value, median, "peers", median,
-         fmt::format("{} {} is {} of the {} that the same GPUs reach on like nodes",
+         fmt::format("{} {} is {} of the {} that the same GPUs reach on comparable nodes",
                      proving::figure(*result.value), result.series->unit,
                      proving::percent(*result.value / median), proving::figure(median))});
   }

@@ -183,7 +183,7 @@ void judge_speeds(Comparison& comparison, const CompareOptions& options) {
           cell.verdict = worse(cell.verdict, Verdict::unknown);
           outcome.worsen(
               Verdict::unknown,
-              fmt::format("{} on {} has no threshold, no baseline and too few like nodes",
+              fmt::format("{} on {} has no threshold, no baseline and too few comparable nodes",
                           cell.check, group->series.model));
         }
       }

@@ -57,8 +57,8 @@ void account_for_files(Comparison& comparison, const CompareOptions& options) {
         fmt::format("{} was left out: {}.", file.path.native(), file.reason));
   }
   for (const auto& path : fleet.superseded) {
-    comparison.notes.push_back(
-        fmt::format("{} was skipped: another record stands for its host.", path.native()));
+    comparison.notes.push_back(fmt::format(
+        "{} was skipped: another record of the same host is used instead.", path.native()));
   }
   if (baseline == nullptr) return;
   for (const Unreadable& file : baseline->unreadable) {
@@ -134,7 +134,7 @@ void conclude(Comparison& comparison, const CompareOptions& options) {
     sentences.insert(sentences.begin(), verdict == Verdict::pass ? all + " passed, with no outlier."
                                         : verdict == Verdict::fail
                                             ? "The fleet of " + all + " fails as a whole."
-                                            : "Of " + all + ", none stands out.");
+                                            : "Of " + all + ", none is an outlier.");
   }
   comparison.verdict = verdict;
   comparison.summary = join(sentences, " ");
@@ -174,7 +174,8 @@ Comparison compare(const Fleet& fleet, const CompareOptions& options) {
   Comparison comparison{.fleet = &fleet};
   for (const Node& node : fleet.nodes) {
     NodeOutcome& outcome = comparison.nodes.emplace_back(NodeOutcome{&node, Verdict::pass});
-    outcome.worsen(node.verdict, node.summary.empty() ? "its record says so" : node.summary);
+    outcome.worsen(node.verdict,
+                   node.summary.empty() ? "its record has this verdict" : node.summary);
     for (const std::string& doubt : node.doubts) outcome.worsen(Verdict::unknown, doubt);
     for (const auto id : node.not_covered) {
       comparison.not_covered[std::string(id)].push_back(node.host);

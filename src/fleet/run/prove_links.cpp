@@ -162,7 +162,7 @@ class Planner {
     const LinkResult link{.from = candidates_[a].host,
                           .to = candidates_[b].host,
                           .round = static_cast<int>(number),
-                          .detail = "the run ended before its turn"};
+                          .detail = "the run ended before this transfer started"};
     if (!usable_[a] || !usable_[b] || campaign_.directory.has_measured(link.from, link.to))
       return false;
     campaign_.directory.save(link);

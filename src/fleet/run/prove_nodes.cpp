@@ -79,7 +79,7 @@ void prove_nodes(const Campaign& campaign, const std::vector<Candidate>& candida
       continue;
     }
     campaign.directory.save_unfinished(
-        host, obstacle.empty() ? "the run ended before its answer" : obstacle);
+        host, obstacle.empty() ? "the run ended before the node answered" : obstacle);
     if (obstacle.empty()) {
       wanted.push_back(host);
     } else {
@@ -88,7 +88,8 @@ void prove_nodes(const Campaign& campaign, const std::vector<Candidate>& candida
   }
   if (!finished.empty()) campaign.say("Finished earlier: " + compress_host_list(finished));
   if (!failed.empty())
-    campaign.say("Failed earlier, and repeated only with --again: " + compress_host_list(failed));
+    campaign.say("These nodes failed earlier, and are repeated only with --again: " +
+                 compress_host_list(failed));
   if (!wanted.empty()) campaign.say("Proving " + compress_host_list(wanted));
   campaign.drive(wanted.size(), static_cast<std::size_t>(campaign.options.parallel),
                  [&](std::size_t index) {

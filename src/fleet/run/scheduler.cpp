@@ -22,7 +22,7 @@ std::vector<Candidate> choose_candidates(std::vector<Candidate> known,
     chosen[candidate.host] = candidate;
     any = true;
   }
-  if (!any) throw InputError(fmt::format("{} has no node that fits this choice", scheduler));
+  if (!any) throw InputError(fmt::format("{} has no node that matches the selection", scheduler));
   known.clear();
   for (auto& [host, candidate] : chosen) known.push_back(std::move(candidate));
   std::ranges::stable_sort(known, host::natural_less, &Candidate::host);

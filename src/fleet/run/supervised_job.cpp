@@ -56,7 +56,7 @@ void SupervisedJob::take(std::string_view line, std::vector<Json>& messages) {
 std::string SupervisedJob::explain(const RemoteJob::Update& update) const {
   std::vector<std::string> parts{
       update.ended ? started_ ? "its job ended early" : "its job could not start"
-      : started_   ? fmt::format("it fell silent for {:g} s", silence_timeout_.count())
+      : started_   ? fmt::format("it sent nothing for {:g} s", silence_timeout_.count())
                    : fmt::format("its job did not start within {:g} s", start_timeout_.count()),
       last_output_, update.remark};
   std::erase(parts, "");

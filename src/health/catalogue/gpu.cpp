@@ -31,14 +31,14 @@ constexpr auto gpu_table = std::to_array<CatalogueEntry>({
      .effect = Effect::none,
      .trigger = "The node has fewer GPUs than `--expect-gpus` asks for, or than its driver counts.",
      .consequence = "A job that needs all of the node's GPUs cannot run.",
-     .fix = "Cycle the node's power. If the GPU stays away, look for it in the BMC's inventory, "
-            "and have it reseated or replaced."},
+     .fix = "Cycle the node's power. If the GPU is still missing, look for it in the BMC's "
+            "inventory, and have it reseated or replaced."},
     {.fault = Fault::gpus_uneven,
      .id = "gpus-missing",
      .severity = Severity::warning,
      .action = Action::none,
      .effect = Effect::none,
-     .trigger = "Seven like GPUs are linked to each other, and such boards hold eight.",
+     .trigger = "Seven comparable GPUs are linked to each other, and such boards hold eight.",
      .consequence = "One GPU may have left the bus before the node booted.",
      .fix = "Pass --expect-gpus with the number that the node should have."},
     {.fault = Fault::gpu_lost,
@@ -164,7 +164,7 @@ constexpr auto gpu_table = std::to_array<CatalogueEntry>({
      .action = Action::reconfigure,
      .effect = Effect::none,
      .trigger = "The GPU has ECC, and it is switched off.",
-     .consequence = "Errors of the memory go unnoticed, and change results.",
+     .consequence = "Memory errors go unnoticed, and corrupt results.",
      .remedy = "Run gpuyard on the node itself, under a driver that reports this, or replay a "
                "snapshot that this release took there."},
     {.fault = Fault::memory_beyond_repair,
@@ -175,7 +175,7 @@ constexpr auto gpu_table = std::to_array<CatalogueEntry>({
      .trigger = "A row could not be remapped, SRAM errors are over the threshold, or the bad "
                 "pages have reached their limit.",
      .consequence = "Jobs on this GPU may crash, hang or compute wrong results.",
-     .fix = "Have the GPU replaced. A reset or a reboot does not mend this.",
+     .fix = "Have the GPU replaced. A reset or a reboot does not fix this.",
      .remedy = "Run gpuyard on the node itself, under a driver that reports this, or replay a "
                "snapshot that this release took there."},
     {.fault = Fault::memory_repair_pending,

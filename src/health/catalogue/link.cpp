@@ -14,8 +14,8 @@ constexpr auto link_table = std::to_array<CatalogueEntry>({
      .severity = Severity::error,
      .action = Action::check_cable,
      .effect = Effect::none,
-     .trigger = "A link on the way to the CPU has fewer lanes than both of its ends, or than its "
-                "peers' links.",
+     .trigger = "A PCIe link on the path to the CPU runs with fewer lanes than both of its ends "
+                "support, or than its peers' links.",
      .fix = "Power the node off, and reseat the card and its riser or cable. Check the slot's "
             "bifurcation in the firmware.",
      .remedy =
@@ -94,7 +94,8 @@ constexpr auto link_table = std::to_array<CatalogueEntry>({
      .severity = Severity::warning,
      .action = Action::check_cable,
      .effect = Effect::none,
-     .trigger = "A GPU is in no hive, and may have been built or passed through so.",
+     .trigger = "A GPU is in no hive, which may be how the node was built or how the GPU was "
+                "passed through.",
      .consequence = "Collectives and peer copies go over PCIe.",
      .fix = "None, if the GPU has no bridge, or is passed to a guest alone. Otherwise reseat the "
             "bridge."},
@@ -115,8 +116,8 @@ constexpr auto link_table = std::to_array<CatalogueEntry>({
      .trigger = "A bridged card has fewer links up than its peers, or a few GPUs of a baseboard "
                 "have none, as in a guest.",
      .consequence = "Collectives and peer copies are slower than they could be.",
-     .fix = "None, if the node was built so, or is a guest without NVLink. Otherwise reseat the "
-            "bridges."},
+     .fix = "None, if the node was built that way, or is a guest without NVLink. Otherwise reseat "
+            "the bridges."},
     {.fault = Fault::link_errors_growing,
      .id = "link-errors",
      .severity = Severity::warning,

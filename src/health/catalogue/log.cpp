@@ -81,7 +81,7 @@ constexpr auto log_table = std::to_array<CatalogueEntry>({
      .severity = Severity::error,
      .action = Action::check_cable,
      .effect = Effect::none,
-     .trigger = "The log shows an uncorrected PCIe error on the way to a GPU or a NIC.",
+     .trigger = "The log shows an uncorrected PCIe error on the path to a GPU or a NIC.",
      .consequence = "Transfers over this link were lost, and the device may drop off the bus.",
      .fix = "Power the node off, and reseat the card and its riser or cable."},
     {.fault = Fault::logged_slot_down,
@@ -97,7 +97,8 @@ constexpr auto log_table = std::to_array<CatalogueEntry>({
      .severity = Severity::warning,
      .action = Action::none,
      .effect = Effect::none,
-     .trigger = "The log shows a corrected PCIe error on such a way, or a grave one elsewhere.",
+     .trigger = "The log shows a corrected PCIe error on the path to a GPU or a NIC, or an "
+                "uncorrected one elsewhere.",
      .consequence = "The link may be failing.",
      .fix = "None, unless the message returns or a GPU is missing. Then reseat the card."},
     {.fault = Fault::logged_nic_failure,
@@ -133,7 +134,7 @@ constexpr auto log_table = std::to_array<CatalogueEntry>({
      .effect = Effect::none,
      .trigger =
          "During `prove` the driver reset the GPU, or blamed gpuyard's own worker for a fault.",
-     .consequence = "gpuyard's work is known to be sound, so the GPU is at fault.",
+     .consequence = "gpuyard's kernels are known to be correct, so the GPU is at fault.",
      .fix = "Drain the node, reset the GPU and run gpuyard prove again. If the fault returns, "
             "have the GPU replaced."},
 });

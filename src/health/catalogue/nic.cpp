@@ -14,7 +14,7 @@ constexpr auto nic_table = std::to_array<CatalogueEntry>({
      .action = Action::check_cable,
      .effect = Effect::none,
      .trigger = "A port has lost the link that it had. An Ethernet port counts only where most "
-                "like ports are active.",
+                "comparable ports are active.",
      .consequence = "Jobs that span nodes are slow, or fail.",
      .fix = "Check the cable, its transceivers and the switch's port."},
     {.fault = Fault::nic_port_idle,
@@ -22,7 +22,7 @@ constexpr auto nic_table = std::to_array<CatalogueEntry>({
      .severity = Severity::warning,
      .action = Action::check_cable,
      .effect = Effect::none,
-     .trigger = "A port is down beside like ports that are active, or no InfiniBand port is "
+     .trigger = "A port is down beside comparable ports that are active, or no InfiniBand port is "
                 "active. It may never have had a cable.",
      .consequence = "Jobs cannot use this port.",
      .fix = "None, if the port is not meant to have a cable. Otherwise check the cable and the "
@@ -41,7 +41,7 @@ constexpr auto nic_table = std::to_array<CatalogueEntry>({
      .severity = Severity::error,
      .action = Action::check_cable,
      .effect = Effect::none,
-     .trigger = "One port alone runs slower than two or more like ports.",
+     .trigger = "One port alone runs slower than two or more comparable ports.",
      .consequence = "Jobs that span nodes are slow, or fail.",
      .fix = "Reseat or replace the cable, and check the speed of the switch's port."},
     {.fault = Fault::nic_rates_differ,
@@ -49,7 +49,7 @@ constexpr auto nic_table = std::to_array<CatalogueEntry>({
      .severity = Severity::warning,
      .action = Action::check_cable,
      .effect = Effect::none,
-     .trigger = "Like ports run at different rates, which may be meant.",
+     .trigger = "Comparable ports run at different rates, which may be intended.",
      .consequence = "Jobs that span nodes run at the speed of the slowest port.",
      .fix = "None, if the ports serve different networks. Otherwise reseat or replace the cable."},
     {.fault = Fault::nic_errors_fatal,

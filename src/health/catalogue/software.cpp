@@ -103,8 +103,8 @@ constexpr auto software_table = std::to_array<CatalogueEntry>({
      .action = Action::reconfigure,
      .effect = Effect::none,
      .trigger = "The device file of the module for unified memory is not there.",
-     .consequence =
-         "Programs fail to start in containers, and wherever they may not make the file."},
+     .consequence = "Programs fail to start in containers, and wherever they are not allowed to "
+                    "create the file."},
     {.fault = Fault::device_file_closed,
      .id = "device-permission",
      .severity = Severity::error,

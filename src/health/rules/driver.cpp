@@ -144,7 +144,7 @@ class DriverCheck {
   void no_driver(const Gpu& gpu) {
     std::string evidence = fmt::format("no driver is bound to it; {} is {}", module_,
                                        loaded_ ? "loaded" : "not loaded");
-    std::string fix = "Mend what the other findings name, then: sudo modprobe " + module_;
+    std::string fix = "Fix the other findings, then: sudo modprobe " + module_;
     if (!causes_.empty()) {
       evidence += "; " + join(causes_, "; ");
     } else if (loaded_) {

@@ -50,7 +50,7 @@ class PortCheck {
         context_.root.number(node::port_directory(nic_, port_) + "/counters/link_downed");
     const bool lost_its_link = context_.has(losses, Fault::nic_port_failed) && *losses > 0;
     const std::string evidence =
-        fmt::format("is {} ({}){}, and {} of {} like ports are active", *port_.state,
+        fmt::format("is {} ({}){}, and {} of {} comparable ports are active", *port_.state,
                     port_.physical_state.value_or("no link"),
                     lost_its_link ? " after it lost its link" : "", active, peers_.size());
     // An administrator disables an InfiniBand port on purpose. An Ethernet port reads as disabled
@@ -82,7 +82,7 @@ class PortCheck {
     const bool alone = faster == active && faster >= 2 &&
                        (nic_.board_id || port_.link_layer == std::string("InfiniBand"));
     report(alone ? Fault::nic_slow : Fault::nic_rates_differ,
-           fmt::format("runs at {} Gb/s, and {} like ports at up to {}", rate, faster, best));
+           fmt::format("runs at {} Gb/s, and {} comparable ports at up to {}", rate, faster, best));
   }
 
   [[nodiscard]] bool has_active_infiniband() const {

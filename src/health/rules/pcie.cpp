@@ -60,7 +60,7 @@ void check_width(CheckContext& context, const Endpoint& endpoint, const PcieHop&
     symptom.fault = Fault::pcie_slot_narrow;
     symptom.evidence += ", which is all that the slot has";
   } else if (!hop.port_max_width && peers > width) {
-    symptom.evidence += fmt::format(", and a like GPU's runs at x{}", peers);
+    symptom.evidence += fmt::format(", and a comparable GPU's runs at x{}", peers);
   } else if (!hop.port_max_width) {
     symptom.fault = Fault::pcie_width_doubtful;
     symptom.evidence += ", and the port above it cannot be seen";
@@ -77,10 +77,10 @@ void check_speed_at_rest(CheckContext& context, const Gpu& gpu, const PcieHop& h
       node::vendor_of(gpu.vendor).slows_idle_link(context.root, gpu)) {
     return;
   }
-  context.report(
-      {.fault = Fault::pcie_slow_at_rest,
-       .gpu = gpu.pci,
-       .evidence = fmt::format("its link runs at {} GT/s, and a like GPU's at {}", speed, peers)});
+  context.report({.fault = Fault::pcie_slow_at_rest,
+                  .gpu = gpu.pci,
+                  .evidence = fmt::format("its link runs at {} GT/s, and a comparable GPU's at {}",
+                                          speed, peers)});
 }
 
 }  // namespace

@@ -181,7 +181,7 @@ void AllReduce::verify() {
     // A device that runs nothing also reports nothing wrong.
     rank.subject->queue.fill(rank.output.slice(0, sizeof(float)), 0xff);
     if (inspect(rank, 1)[0] != 1) {
-      throw Error(name_of(index) + " did not notice a sum spoilt on purpose");
+      throw Error(name_of(index) + " did not notice a sum that was corrupted on purpose");
     }
   }
   if (wrong.empty()) return;

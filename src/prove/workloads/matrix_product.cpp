@@ -214,7 +214,8 @@ void MatrixProduct::require_no_difference() {
 void MatrixProduct::test_device_check(std::size_t slot) {
   subject_.queue.fill(product_in(slot).slice(0, sizeof(float)), 0xff);
   check_on_device(slot);
-  if (read_report()[0] != 1) throw Error("the device did not notice an element spoilt on purpose");
+  if (read_report()[0] != 1)
+    throw Error("the device did not notice an element that was corrupted on purpose");
 }
 
 // This is Freivalds' method modulo 2^64: the product times a vector must equal one operand times

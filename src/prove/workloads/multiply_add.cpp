@@ -88,7 +88,7 @@ void MultiplyAdd<Real>::verify() {
   const std::size_t index = first_wrong(fused);
   if (index == found.size() || first_wrong(chain_ends<Real>(false, rounds_)) == found.size())
     return;
-  throw Error(fmt::format("wrong result: work item {} computed {} for {}", index / lanes_,
+  throw Error(fmt::format("wrong result: work item {} computed {} instead of {}", index / lanes_,
                           found[index], expected(fused, index)));
 }
 

@@ -24,7 +24,7 @@ void require_clean(const Report& report, const Pattern& pattern, std::string_vie
   if (report.wrong_words == 0) return;
   const std::uint32_t expected = pattern.word(report.index);
   throw Error(fmt::format(
-      "{} has {}: byte {:#x} reads {:08x} for {:08x}, {} flipped", what,
+      "{} has {}: byte {:#x} reads {:08x} instead of {:08x}, {} flipped", what,
       counted(report.wrong_words, "wrong word"), std::uint64_t{report.index} * 4, report.found,
       expected, counted(static_cast<std::size_t>(std::popcount(report.found ^ expected)), "bit")));
 }

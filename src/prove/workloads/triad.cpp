@@ -50,8 +50,8 @@ void Triad::verify() {
       const float expected = std::bit_cast<float>(b_pattern.word(index)) +
                              scale * std::bit_cast<float>(c_pattern.word(index));
       if (found != expected) {
-        throw Error(fmt::format("wrong result: element {} of the triad is {} for {}", index, found,
-                                expected));
+        throw Error(fmt::format("wrong result: element {} of the triad is {} instead of {}", index,
+                                found, expected));
       }
       ++index;
     }

@@ -100,7 +100,7 @@ std::string comparison_page(const Comparison& comparison) {
                             {utc_timestamp(), fmt::format("gpuyard {}", version())});
   for (const Html& part :
        {section("Outliers", outliers(comparison)),
-        section("What else did not pass", nodes(comparison)),
+        section("Other nodes that did not pass", nodes(comparison)),
         section("Doubts", paragraphs(comparison.doubts)),
         section("Nodes by check", draw_heat_map(comparison)), section("Drift", drift(comparison)),
         section("The doctor's findings", hosts_by_id("Finding", comparison.findings)),

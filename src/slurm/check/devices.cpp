@@ -148,7 +148,7 @@ class DeviceCheck {
     const Place& place = line.files->place;
     if (file == "/dev/kfd") {
       review_.error(
-          place, "kfd-as-gpu", "/dev/kfd is shared by all AMD GPUs, and is none of them",
+          place, "kfd-as-gpu", "/dev/kfd is shared by all AMD GPUs, and is not itself a GPU",
           "Jobs without a GPU lose /dev/kfd, and every job with one can open all of them.",
           "Name the render nodes. " + right_files());
     } else if (companions_.contains(file)) {

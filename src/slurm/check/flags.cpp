@@ -32,7 +32,7 @@ std::optional<Flags> read_flags(Review& review, const ResourceLine& line) {
     if (environment_flags.contains(flag)) found.insert(flag);
     if (flag.empty() || environment_flags.contains(flag) || other_flags.contains(flag)) continue;
     review.error(setting->place, "flag-unknown", fmt::format("Slurm has no flag '{}'", flag),
-                 "Slurm ignores it without a word, and may set every vendor's variable.",
+                 "Slurm ignores it silently, and may set every vendor's variable.",
                  "Write " +
                      (line.units.empty() ? "amd_gpu_env or nvidia_gpu_env"
                                          : vendor_flag(line.units[0].gpu->vendor)) +
@@ -41,7 +41,7 @@ std::optional<Flags> read_flags(Review& review, const ResourceLine& line) {
   }
   if (found.contains("no_gpu_env") && found.size() > 1) {
     review.error(setting->place, "flags-differ",
-                 "no_gpu_env stands beside another environment flag", slurmd_stops,
+                 "no_gpu_env is combined with another environment flag", slurmd_stops,
                  "Remove no_gpu_env.");
   }
   return found;

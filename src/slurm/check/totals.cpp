@@ -101,7 +101,7 @@ void check_detected_types(Review& review, const Definition& defined, const Count
     if (review.inventory.gpus.empty() || std::ranges::any_of(review.inventory.gpus, may_match))
       continue;
     review.report(defined.node.find("gres")->place, "type-differs", Severity::warning,
-                  fmt::format("the type {} is part of no GPU's name", type),
+                  fmt::format("the type {} does not appear in any GPU's name", type),
                   "AutoDetect may match no GPU to it, which makes the node invalid.",
                   "Use part of the name that slurmd -G prints, or list the devices.");
   }

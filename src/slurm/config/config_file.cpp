@@ -151,7 +151,7 @@ class ConfigReader {
     config_.findings.push_back(
         finding_at(place, "syntax", Severity::error,
                    fmt::format("column {} holds a no-break space", place.column),
-                   "Slurm takes it for part of a word.", "Type a plain space there."));
+                   "Slurm reads it as part of a word.", "Type a plain space there."));
     for (auto at = first; at != none; at = line.text.find(no_break, at))
       line.text[at] = line.text[at + 1] = ' ';
   }

@@ -37,7 +37,7 @@ void ClusterGres::add(const std::vector<std::string>& names, const NodeGres& nod
   for (const auto& name : names) {
     if (!is_node_name(name)) {
       throw InputError(fmt::format(
-          "'{}' cannot be a node's name: use letters, digits, '-', '_' and '.'", printable(name)));
+          "'{}' is not a valid node name: use letters, digits, '-', '_' and '.'", printable(name)));
     }
     const auto [earlier, added] = sources_.emplace(name, source);
     if (added) continue;
@@ -77,10 +77,11 @@ std::vector<std::string> ClusterGres::missing_gpu_warnings() const {
       const bool odd = !std::has_single_bit(count) && count + 1 == by_count.rbegin()->first;
       if (count >= usual && !odd) continue;
       const auto& [wanted, like] = count < usual ? *by_count.find(usual) : *by_count.rbegin();
-      warnings.push_back(fmt::format(
-          "{}: only {}, fewer than the {} of the like {}; see gpuyard doctor --expect-gpus {}",
-          compress_host_list(names), counted(count, "GPU"), wanted, compress_host_list(like),
-          wanted));
+      warnings.push_back(
+          fmt::format("{}: only {}, fewer than the {} of the comparable {}; see gpuyard doctor "
+                      "--expect-gpus {}",
+                      compress_host_list(names), counted(count, "GPU"), wanted,
+                      compress_host_list(like), wanted));
     }
   }
   return warnings;

@@ -78,8 +78,8 @@ void require_valid_type(std::string_view type) {
   const std::string lower = to_lower(type);
   const bool plain = lower.find_first_not_of(std::string(letters) + "_-") == std::string::npos;
   if (plain && lower.size() <= 64) return;
-  throw InputError(
-      fmt::format("'{}' cannot be a type: use up to 64 letters, digits, '_', '-' and '.'", type));
+  throw InputError(fmt::format(
+      "'{}' is not a valid GPU type: use up to 64 letters, digits, '_', '-' and '.'", type));
 }
 
 }  // namespace gpuyard::slurm

@@ -171,8 +171,8 @@ class NodeWriter {
     for (const auto& [type, count] : options_.configured.count_by_type) configured += count;
     if (const std::size_t found = schedulable_units(inventory_).size(); found < configured) {
       warn(
-          fmt::format("the node has {}, fewer than the {} that Slurm knows; unless that is meant, "
-                      "see gpuyard doctor",
+          fmt::format("the node has {}, fewer than the {} that Slurm knows; unless that is "
+                      "intended, see gpuyard doctor",
                       counted(found, "GPU"), configured));
     }
   }

@@ -30,7 +30,7 @@ TEST(FleetOnKubernetes, RunsAJobWithAllTheNodesGpusAndAccountsForTheOtherNodes) 
     prove --image localhost/gpuyard:test
     kubectl uncordon node1
     prove --image localhost/busybox:1)");
-  EXPECT_THAT(waited, HasSubstr("node1: It did not finish: Kubernetes has it cordoned"));
+  EXPECT_THAT(waited, HasSubstr("node1: It did not finish: it is cordoned in Kubernetes"));
   EXPECT_THAT(waited, HasSubstr("node1: It did not finish: its job could not start"));
   EXPECT_THAT(waited, HasSubstr("executable file not found"));
 
@@ -39,7 +39,7 @@ TEST(FleetOnKubernetes, RunsAJobWithAllTheNodesGpusAndAccountsForTheOtherNodes) 
     prove --image localhost/gpuyard:test --pod-spec pod.yaml 2>&1
     prove --image localhost/gpuyard:test 2>&1)");
   EXPECT_THAT(ran, HasSubstr("[1/1] node1: unknown: No GPU is visible here."));
-  EXPECT_THAT(ran, HasSubstr("node2: It did not finish: Kubernetes has it as not ready"));
+  EXPECT_THAT(ran, HasSubstr("node2: It did not finish: Kubernetes reports it as not ready"));
   EXPECT_THAT(ran, HasSubstr("2 of 2 nodes could not be judged: node[1-2]."));
   EXPECT_THAT(ran, HasSubstr("Finished earlier: node1"));
   EXPECT_THAT(directory.read("jobs"), HasSubstr(R"({"limits":{"amd.com/gpu":"8"}} 7)"));

@@ -70,7 +70,7 @@ TEST_F(FleetOnSlurm, FindsTheSlowGpuAndTheSlowNetworkAndCallsTheDownNodeUnknown)
       << outcome;
   EXPECT_THAT(outcome.out,
               HasSubstr("1 of 5 nodes failed: gpu2. 1 of 5 nodes could not be judged: absent."));
-  EXPECT_THAT(outcome.out, HasSubstr("unknown: absent: It did not finish: Slurm has it as"));
+  EXPECT_THAT(outcome.out, HasSubstr("unknown: absent: It did not finish: Slurm reports it as"));
   EXPECT_THAT(outcome.out, HasSubstr("left: 0"));
   EXPECT_THAT(directory_.read("links"), HasSubstr("outlier: gpu3: network: all 3 of its links"));
   EXPECT_THAT(directory_.read("links"), HasSubstr("1 of 5 nodes failed: gpu3."));
@@ -106,7 +106,7 @@ TEST_F(FleetOnSlurm, GivesUpOnNodesThatDoNotAnswerAndResumesWithThoseAlone) {
     prove --level quick)");
   ASSERT_EQ(outcome.status, 0) << outcome;
   const std::string first = directory_.read("first");
-  EXPECT_THAT(first, HasSubstr("gpu2: It did not finish: it fell silent for 8 s"));
+  EXPECT_THAT(first, HasSubstr("gpu2: It did not finish: it sent nothing for 8 s"));
   EXPECT_THAT(first, HasSubstr("gpu3: It did not finish: its job could not start"));
   EXPECT_THAT(first, HasSubstr("no such library"));
   EXPECT_THAT(first, HasSubstr("gpu4: It did not finish: its job did not start within 10 s"));

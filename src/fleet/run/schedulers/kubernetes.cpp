@@ -30,11 +30,11 @@ std::string text_of(const Json& value) {
 }
 
 std::string obstacle_of(const Json& node) {
-  if (node["spec"]["unschedulable"] == Json(true)) return "Kubernetes has it cordoned";
+  if (node["spec"]["unschedulable"] == Json(true)) return "it is cordoned in Kubernetes";
   for (const Json& condition : node["status"]["conditions"].items()) {
     if (condition["type"] == Json("Ready") && condition["status"] == Json("True")) return "";
   }
-  return "Kubernetes has it as not ready";
+  return "Kubernetes reports it as not ready";
 }
 
 Json gpus_of(const Json& node) {

@@ -34,7 +34,7 @@ std::string obstacle_in(std::string_view state, std::string_view reason) {
   constexpr std::array unusable{"down", "drain", "fail", "inval", "future", "unknown", "*"};
   if (std::ranges::none_of(unusable, [&](const char* word) { return contains(state, word); }))
     return "";
-  return fmt::format("Slurm has it as {}{}{}", state.substr(0, state.find('*')),
+  return fmt::format("Slurm reports it as {}{}{}", state.substr(0, state.find('*')),
                      contains(state, "*") ? ", not responding" : "",
                      reason == "none" ? "" : fmt::format(" ({})", reason));
 }
