@@ -30,8 +30,9 @@ void CheckOptions::declare(Command& command) {
       .value_name("LIST")
       .comma_separated();
   command
-      .option("--nic", options_.nics,
-              "The RDMA ports to test, all or none (default: all but the one with the default route)")
+      .option(
+          "--nic", options_.nics,
+          "The RDMA ports to test, all or none (default: all but the one with the default route)")
       .value_name("LIST")
       .comma_separated();
   command.flag("--allow-cpu", options_.allow_cpu, "Test the CPU device if no GPU can be tested");

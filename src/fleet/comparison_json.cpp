@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fleet/summary.hpp"
 #include "host/host_list.hpp"
 
 namespace gpuyard::fleet {
@@ -23,6 +24,13 @@ Json outlier_json(const Outlier& outlier) {
                        {"against", outlier.against},
                        {"reference", outlier.reference},
                        {"detail", outlier.detail}});
+}
+
+Json part_json(const FaultyPart& part) {
+  return Json::object({{"host", part.host},
+                       {"name", part.name},
+                       {"serial", text_or_null(part.serial)},
+                       {"evidence", part.evidence}});
 }
 
 Json group_json(const Group& group) {
@@ -72,6 +80,7 @@ Json comparison_json(const Comparison& comparison) {
   Json document = Json::document({{"kind", comparison_kind},
                                   {"verdict", to_string(comparison.verdict)},
                                   {"summary", comparison.summary}});
+  document.set("parts", Json::array(faulty_parts(comparison), part_json));
   document.set("outliers", Json::array(comparison.outliers, outlier_json));
   document.set("drift", Json::array(comparison.drift, drift_json));
   document.set("findings", Json::array(comparison.findings, finding_json));

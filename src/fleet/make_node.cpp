@@ -167,6 +167,11 @@ Node make_node(const Json& document, const Thresholds& thresholds, Pool& pool) {
   for (const RecordedCheck& check : record.checks) {
     node.results.push_back(make_result(record, check, thresholds, pool));
   }
+  for (const auto& suspect : record.suspects) {
+    node.suspects.push_back({.name = suspect.part.name,
+                             .serial = suspect.part.serial.value_or(""),
+                             .evidence = suspect.evidence});
+  }
   for (const Finding& finding : record.diagnosis.findings) {
     if (finding.severity != Severity::info) node.findings.push_back(pool.keep(finding.id));
   }

@@ -78,6 +78,14 @@ struct Equipment {
   std::optional<double> slowest_port_gb_per_s;
 };
 
+/// A FaultyPart is a part of one node to check or replace, with the reason.
+struct FaultyPart {
+  std::string host;
+  std::string name;
+  std::string serial;
+  std::string evidence;
+};
+
 struct Node {
   std::string host;  ///< The name is unique: machines that share one have their file added.
   std::string recorded_name;
@@ -93,6 +101,7 @@ struct Node {
   std::vector<Trait> traits;
   std::vector<std::string_view> findings;  ///< These are the ids of the warnings and errors.
   std::vector<std::string_view> not_covered;
+  std::vector<FaultyPart> suspects;  ///< The node's own run named these parts.
   /// Each entry is a part's PCI address and its serial number.
   std::vector<std::pair<std::string_view, std::string>> serials;
 

@@ -56,6 +56,33 @@ TEST_F(Compare, NamesTheSlowGpusThatTheirOwnNodeCannotSee) {
   EXPECT_EQ(compare({"--least-effect", "25"}).status, 0);
 }
 
+TEST(Parts, OneGpuOrLinkIsNamedForAllTheOutliersThatItExplains) {
+  SyntheticFleet fleet(8, 0.005);
+  const auto slow_pairs = [](Proof& proof, double factor, int gpu, std::optional<int> other) {
+    for (CheckResult& result : proof.checks) {
+      const std::set ends{result.device.index, result.peer.value_or(result.device).index};
+      if (result.peer && ends.contains(gpu) && ends.contains(other.value_or(gpu)))
+        *result.value *= factor;
+    }
+  };
+  fleet.fill(8, [&](int number, Proof& proof) {
+    if (number == 2) slow_pairs(proof, 0.4, 2, {});  // the node's own run sees this one
+    if (number == 4) slow_pairs(proof, 0.85, 6, {});
+    if (number == 6) slow_pairs(proof, 0.85, 1, 5);
+  });
+  const Json document = run_gpuyard({"fleet", "compare", fleet.path(), "--json"}).json();
+  std::vector<std::string> parts;
+  for (const Json& part : document["parts"].items())
+    parts.push_back(part["host"].dump() + part["name"].dump() + part["serial"].dump());
+  EXPECT_THAT(parts, ElementsAre(R"("gpu02""GPU 2 at 0000:15:00.0""SN-gpu02-2")",
+                                 R"("gpu04""hip:6 at 0000:1d:00.0""SN-gpu04-6")",
+                                 AllOf(HasSubstr("gpu06\"\"the link between"), HasSubstr("hip:1"),
+                                       HasSubstr("hip:5"))));
+  EXPECT_EQ(document["outliers"].items().size(), 30);
+  EXPECT_THAT(run_gpuyard({"fleet", "compare", fleet.path()}).out,
+              HasSubstr("and 27 more slow pairs of GPUs, which --json lists\npart: gpu02: GPU 2"));
+}
+
 TEST_F(Compare, ANodeThatFailedByItselfKeepsItsCause) {
   fleet_.fill(4, [](int number, Proof& proof) {
     if (number != 2) return;

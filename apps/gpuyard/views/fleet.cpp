@@ -56,6 +56,12 @@ std::string listed(const Items& items, Line line) {
 }
 
 std::string causes(const Comparison& comparison) {
+  const auto part = [](const FaultyPart& one) {
+    return fmt::format("part: {}: {}{}", one.host, one.name,
+                       one.serial.empty() ? "" : " (serial " + one.serial + ')');
+  };
+  const auto outliers = distinct_outliers(comparison);
+  const std::size_t repeated = comparison.outliers.size() - outliers.size();
   const auto outlier = [](const Outlier& one) {
     return fmt::format("outlier: {}: {}{}{}: {}", one.host, one.device,
                        one.pci.empty() ? "" : " at " + one.pci,
@@ -71,7 +77,11 @@ std::string causes(const Comparison& comparison) {
     return fmt::format("not covered: {} on {}; a node's report says how to cover it", one.first,
                        compress_host_list(one.second));
   };
-  return listed(comparison.outliers, outlier) + listed(node_problems(comparison), problem) +
+  return listed(outliers, outlier) +
+         (repeated > 0 ? fmt::format("and {} of GPUs, which --json lists\n",
+                                     counted(repeated, "more slow pair"))
+                       : "") +
+         listed(faulty_parts(comparison), part) + listed(node_problems(comparison), problem) +
          listed(comparison.doubts, [](const std::string& doubt) { return "unknown: " + doubt; }) +
          listed(comparison.findings, finding) + listed(comparison.not_covered, gap) +
          listed(comparison.notes, [](const std::string& note) { return "note: " + note; });

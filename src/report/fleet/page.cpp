@@ -36,6 +36,15 @@ Html table_of(std::initializer_list<const char*> headings, const Items& items, R
   return whole;
 }
 
+Html parts(const Comparison& comparison) {
+  return table_of({"Host", "Part", "Serial", "Evidence"}, faulty_parts(comparison),
+                  [](const FaultyPart& one) {
+                    return Html(R"(<tr><td class="toned tight fail">{}</td><td><b>{}</b></td>)"
+                                "<td class=tight>{}</td><td>{}</td></tr>",
+                                one.host, one.name, one.serial, one.evidence);
+                  });
+}
+
 Html outliers(const Comparison& comparison) {
   return table_of(
       {"Host", "Device", "Serial", "Check", "Evidence"}, comparison.outliers,
@@ -99,10 +108,11 @@ std::string comparison_page(const Comparison& comparison) {
   Html body = verdict_panel(comparison.verdict, subject, comparison.summary,
                             {utc_timestamp(), fmt::format("gpuyard {}", version())});
   for (const Html& part :
-       {section("Outliers", outliers(comparison)),
+       {section("Parts to check", parts(comparison)),
         section("Other nodes that did not pass", nodes(comparison)),
         section("Doubts", paragraphs(comparison.doubts)),
         section("Nodes by check", draw_heat_map(comparison)), section("Drift", drift(comparison)),
+        section("Outliers", outliers(comparison)),
         section("The doctor's findings", hosts_by_id("Finding", comparison.findings)),
         section("Not covered", hosts_by_id("Check", comparison.not_covered)),
         section("Distributions", distributions(comparison)),
