@@ -1,7 +1,8 @@
 // Agents and their handles. gpuyard.transfer and gpuyard.nixl are the faces of these.
 
-#include <algorithm>
+#include <cstdio>
 
+#include "base/text.hpp"
 #include "device/list.hpp"
 #include "device/sharing.hpp"
 #include "gpuyard/device.hpp"
@@ -18,7 +19,7 @@ using RequestHandle = Owned<Request>;
 
 template <class Enum>
 Enum enumerator(unsigned number, Enum last) {
-  if (number > static_cast<unsigned>(last)) throw InputError("no such choice");
+  if (number > static_cast<unsigned>(last)) throw InputError("the number is not a valid choice");
   return static_cast<Enum>(number);
 }
 
@@ -34,10 +35,13 @@ class Registration {
 
   ~Registration() {
     try {
-      if (owner_.is_valid() && region_.is_here()) deregister(default_timeout.count());
+      if (owner_.is_valid() && region_.is_here() && !is_exposed_) {
+        deregister(default_timeout.count());
+      }
     } catch (const Error& error) {
       PySys_FormatStderr("gpuyard: warning: %s\n", error.what());
     }
+    if (is_exposed_) owner_.release();  // a silent peer may still write there
   }
 
   void deregister(double timeout_seconds) { deregister_all({this}, timeout_seconds); }
@@ -45,24 +49,23 @@ class Registration {
   /// Releases the GIL once for the whole batch, since each release can cost a switch interval.
   /// Throws the first Timeout, after every region has had its turn.
   static void deregister_all(const std::vector<Registration*>& batch, double timeout_seconds) {
-    std::vector<Region> regions;
-    std::vector<nb::object> owners;
-    for (Registration* one : batch) {  // under the lock, since other threads may read the handles
-      regions.push_back(std::move(*one->region_));
-      owners.push_back(std::move(one->owner_));
-    }
-    std::exception_ptr failure;
+    std::vector<std::exception_ptr> failures(batch.size());
     unlocked([&] {
-      for (std::size_t i = 0; i < regions.size(); ++i) {
+      for (std::size_t i = 0; i < batch.size(); ++i) {
         try {
-          regions[i].deregister(Deadline::after(Seconds(timeout_seconds)));
+          batch[i]->region_->deregister(Deadline::after(Seconds(timeout_seconds)));
         } catch (const Timeout&) {
-          owners[i].release();  // a silent peer may still write there, so it must never be freed
-          if (!failure) failure = std::current_exception();
+          failures[i] = std::current_exception();
         }
       }
     });
-    if (failure) std::rethrow_exception(failure);
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      batch[i]->is_exposed_ = failures[i] != nullptr;
+      if (!failures[i]) std::exchange(batch[i]->owner_, {}).reset();
+    }
+    for (const std::exception_ptr& failure : failures) {
+      if (failure) std::rethrow_exception(failure);
+    }
   }
 
   [[nodiscard]] const Region& region() const { return *region_; }
@@ -73,6 +76,7 @@ class Registration {
   std::shared_ptr<void> mapping_;  ///< views of allocated memory outlive its registration
   nb::object owner_;
   Owned<Region> region_;
+  bool is_exposed_ = false;  ///< The latest deregistration timed out.
 };
 
 nb::tuple to_tuple(const Descriptor& range) {
@@ -90,11 +94,13 @@ void add_rows(DescriptorList& list, unsigned kind, nb::handle rows, std::size_t 
   }
 }
 
-bool touches(const DescriptorList& list, std::uint64_t address, std::uint64_t bytes) {
-  return std::ranges::any_of(list.runs(), [&](const DescriptorList::Run& run) {
-    const std::uint64_t end = run.first.address + run.stride * (run.count - 1) + run.first.bytes;
-    return run.first.address < address + bytes && address < end;
-  });
+Mode mode_of(bool in_background) {
+  return in_background ? Mode::background : Mode::blocking;
+}
+
+/// The agent's threads must never wait for the GIL, so this does not go through Python's logging.
+void log_route(std::string_view route) {
+  std::fprintf(stderr, "gpuyard: %s\n", printable(route).c_str());
 }
 
 AgentOptions agent_options(const Json& given) {
@@ -105,7 +111,12 @@ AgentOptions agent_options(const Json& given) {
           .copy_threads = given.get<int>("copy_threads"),
           .tcp_streams = given.get<int>("tcp_streams"),
           .connect_timeout = Seconds(given.get<double>("connect_timeout")),
-          .request_timeout = Seconds(given.get<double>("request_timeout"))};
+          .request_timeout = Seconds(given.get<double>("request_timeout")),
+          .on_route = given.get<bool>("log_routes") ? log_route : nullptr,
+          .last_port = given.get<std::uint16_t>("last_port"),
+          .network = given.get<bool>("network") ? std::optional(NetworkOptions{}) : std::nullopt,
+          .timeout_counts_stalls = given.get<bool>("timeout_counts_stalls"),
+          .require_direct = given.get<bool>("require_direct")};
 }
 
 void bind_lists(nb::module_& module) {
@@ -119,11 +130,11 @@ void bind_lists(nb::module_& module) {
              }
              new (self) DescriptorList(std::move(list));
            })
-      .def_prop_ro("size", &DescriptorList::size)
-      .def("touches", &touches);
+      .def_prop_ro("size", &DescriptorList::size);
   nb::class_<PreparedList>(module, "PreparedList").def_prop_ro("size", &PreparedList::size);
   nb::class_<Registration>(module, "Region")
       .def_prop_ro("range", [](const Registration& self) { return to_tuple(self.range()); })
+      .def("mark_immutable", [](const Registration& self) { self.region().mark_immutable(); })
       .def("deregister", &Registration::deregister);
   module.def("deregister_all", [](const nb::list& registrations, double timeout_seconds) {
     std::vector<Registration*> batch;
@@ -172,6 +183,9 @@ void bind_request(nb::module_& module) {
           waits)
       .def(
           "cancel", [=](Self self, double s) { return self->cancel(after(s)); }, waits)
+      .def(
+          "abandon", [](Self self) { self->abandon(); }, waits)
+      .def("in_progress", [](Self self) { return self->in_progress(); })
       .def("fenced", [](Self self) { return self->fenced(); })
       .def("fileno", [](Self self) { return self->completion_fd(); })
       .def("error", [](Self self) { return to_str(self->error()); })
@@ -179,12 +193,22 @@ void bind_request(nb::module_& module) {
       .def("telemetry", &telemetry_of)
       .def("route",
            [](Self self) {
-             const Route& route = self->route();
+             const Route route = unlocked([&] { return self->route(); });
              return nb::make_tuple(to_str(route.transport), route.staged, to_str(route.reason));
            })
       .def("estimate", [](Self self) {
-        const Estimate estimate = self->estimate();
+        const Estimate estimate = unlocked([&] { return self->estimate(); });
         return nb::make_tuple(estimate.time.count(), estimate.measured);
+      });
+  nb::class_<CompletionQueue>(module, "CompletionQueue")
+      .def(nb::init<>())
+      .def("watch", [](CompletionQueue& self, Self request,
+                       std::uint64_t tag) { self.watch(*request, tag); })
+      .def("fileno", &CompletionQueue::fd)
+      .def("take", [](CompletionQueue& self) {
+        nb::list tags;
+        for (const std::uint64_t tag : self.take()) tags.append(tag);
+        return tags;
       });
 }
 
@@ -264,8 +288,10 @@ void bind_peers(nb::class_<AgentHandle>& agent) {
              return peer ? nb::cast(*std::move(peer)) : nb::none();
            })
       .def("remove_peer",
-           [](Self self, nb::handle name) {
-             return unlocked([&, text = text_of(name)] { return self->remove_peer(text); });
+           [](Self self, nb::handle name, bool in_background) {
+             return unlocked([&, text = text_of(name)] {
+               return self->remove_peer(text, mode_of(in_background));
+             });
            })
       .def("fileno", [](Self self) { return self->notification_fd(); })
       .def("take_notifications", [](Self self, double timeout_seconds) {
@@ -294,18 +320,21 @@ void bind_requests(nb::class_<AgentHandle>& agent) {
           waits)
       .def("request",
            [=](Self self, bool writes, const DescriptorList& local, const Peer& peer,
-               const DescriptorList& remote) {
-             return RequestHandle(
-                 unlocked([&] { return self->request(operation(writes), local, peer, remote); }));
+               const DescriptorList& remote, bool in_background) {
+             return RequestHandle(unlocked([&] {
+               return self->request(operation(writes), local, peer, remote, mode_of(in_background));
+             }));
            })
-      .def("select", [=](Self self, bool writes, const PreparedList& local,
-                         nb::handle local_indices, const PreparedList& remote,
-                         nb::handle remote_indices) {
-        const auto here = whole_numbers(local_indices);
-        const auto there = whole_numbers(remote_indices);
-        return RequestHandle(
-            unlocked([&] { return self->request(operation(writes), local, here, remote, there); }));
-      });
+      .def("select",
+           [=](Self self, bool writes, const PreparedList& local, nb::handle local_indices,
+               const PreparedList& remote, nb::handle remote_indices, bool in_background) {
+             const auto here = whole_numbers(local_indices);
+             const auto there = whole_numbers(remote_indices);
+             return RequestHandle(unlocked([&] {
+               return self->request(operation(writes), local, here, remote, there,
+                                    mode_of(in_background));
+             }));
+           });
 }
 
 }  // namespace
@@ -324,6 +353,12 @@ void bind_transfer(nb::module_& module) {
            })
       .def(
           "close", [](const AgentHandle& self) { self->close(); }, nb::call_guard<Unlocked>())
+      .def("open_network",
+           [](const AgentHandle& self, nb::handle devices, nb::handle ucx_settings) {
+             const NetworkOptions network{to_json(devices).as<std::vector<std::string>>(),
+                                          text_of(ucx_settings)};
+             unlocked([&] { self->open_network(network); });
+           })
       .def_prop_ro("is_forked", [](const AgentHandle& self) { return !self.is_here(); })
       .def("transports", [](const AgentHandle& self) {
         nb::list names;

@@ -124,6 +124,7 @@ struct Client::Impl {
   UniqueFd authority;
   std::string authority_text;
   bool sent_all = false;
+  std::size_t sent_bytes = 0;
 
   template <class Value>
   void set(CURLoption option, Value value) const {
@@ -219,6 +220,7 @@ struct Client::Impl {
       if (curl.multi_perform(multi.get(), &running) != CURLM_OK) return CURLE_FAILED_INIT;
       long request_bytes = 0;
       curl.easy_getinfo(easy.get(), CURLINFO_REQUEST_SIZE, &request_bytes);
+      sent_bytes = exchange.sent_bytes;
       sent_all = request_bytes > 0 && exchange.sent_bytes == exchange.body_bytes;
       if (running == 0) break;
       if (request.check) request.check();
@@ -251,6 +253,7 @@ Response Client::perform(const Request& request) {
     curl.easy_reset(impl_->easy.get());
   });
   impl_->sent_all = false;
+  impl_->sent_bytes = 0;
   impl_->set_connection(exchange);
   impl_->set_request(exchange);
   curl.multi_add_handle(impl_->multi.get(), impl_->easy.get());
@@ -268,6 +271,7 @@ namespace gpuyard::http {
 
 struct Client::Impl {
   bool sent_all = false;
+  std::size_t sent_bytes = 0;
 };
 
 Client::Client() {
@@ -285,6 +289,10 @@ Response Client::perform(const Request& /*request*/) {
 namespace gpuyard::http {
 
 Client::~Client() = default;
+
+std::size_t Client::sent_bytes() const {
+  return impl_->sent_bytes;
+}
 
 bool Client::has_sent_all() const {
   return impl_->sent_all;

@@ -89,6 +89,9 @@ class Client {
   /// Returns whether all of the latest request was sent, so that the server may have acted on it.
   [[nodiscard]] bool has_sent_all() const;
 
+  /// Returns how many bytes of the latest request's body have been sent so far.
+  [[nodiscard]] std::size_t sent_bytes() const;
+
  private:
   struct Impl;
   std::unique_ptr<Impl> impl_;

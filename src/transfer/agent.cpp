@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "transfer/engine.hpp"
-#include "transfer/routing.hpp"
 #include "transfer/shared_memory.hpp"
 #include "transfer/transports/file/open_file.hpp"
 #include "transfer/transports/s3/client.hpp"
@@ -66,6 +65,10 @@ const std::string& Agent::name() const {
   return (engine_ ? engine_ : engine())->identity().name;
 }
 
+void Agent::open_network(const NetworkOptions& network) {
+  engine()->open_network(network);
+}
+
 std::vector<TransportInfo> Agent::transports() const {
   std::vector<TransportInfo> list;
   for (const auto& transport : engine()->transports()) list.push_back(transport->abilities().info);
@@ -79,14 +82,14 @@ Region Agent::allocate(std::uint64_t bytes, Access access) {
   backing->memory = detail::map_shared_memory(backing->memfd.get(), bytes, true);
   const auto range = Descriptor::host(backing->memory.get(), bytes);
   return {engine(),
-          engine()->regions().add({.range = range, .access = access, .mappable = true}, backing)};
+          engine()->register_memory({.range = range, .access = access, .mappable = true}, backing)};
 }
 
 Region Agent::register_host(void* data, std::uint64_t bytes, Access access) {
   const auto range = Descriptor::host(data, bytes);
   require_range(range);
   if (data == nullptr) throw InputError("cannot register a null pointer");
-  return {engine(), engine()->regions().add({.range = range, .access = access}, nullptr)};
+  return {engine(), engine()->register_memory({.range = range, .access = access}, nullptr)};
 }
 
 Region Agent::register_device(const Device& device, const Buffer& buffer, Access access,
@@ -97,8 +100,8 @@ Region Agent::register_device(const Device& device, const Buffer& buffer, Access
   const Descriptor range{MemoryKind::device,
                          address != 0 ? address : made_up_address(buffer.size()), buffer.size(),
                          id.value_or(static_cast<std::uint64_t>(owner.index))};
-  return {engine(), engine()->regions().add({.range = range, .access = access, .api = owner.api},
-                                            std::make_shared<Backing>(Backing{device, buffer}))};
+  return {engine(), engine()->register_memory({.range = range, .access = access, .api = owner.api},
+                                              std::make_shared<Backing>(Backing{device, buffer}))};
 }
 
 Region Agent::register_file(int fd, std::uint64_t offset, std::optional<std::uint64_t> bytes) {
@@ -133,6 +136,7 @@ std::string Agent::partial_metadata(std::span<const Region* const> regions) cons
   for (const Region* region : regions) {
     if (region == nullptr) throw InputError("a region is null");
     require_same_agent(engine_, region->engine_, "a region");
+    if (!region->entry_->registered) throw NotRegistered("a region has been deregistered");
     if (!region->entry_->is_offered()) {
       throw InputError("an object, a file or a local-only region cannot be offered to peers");
     }
@@ -150,8 +154,8 @@ std::optional<Peer> Agent::find_peer(std::string_view peer_name) const {
   return state ? std::optional(Peer(engine_, std::move(state))) : std::nullopt;
 }
 
-bool Agent::remove_peer(std::string_view peer_name) {
-  return engine()->peers().remove(peer_name);
+bool Agent::remove_peer(std::string_view peer_name, Mode mode) {
+  return engine()->peers().remove(peer_name, std::nullopt, mode);
 }
 
 Peer Agent::self() const {
@@ -165,21 +169,23 @@ PreparedList Agent::prepare(const DescriptorList& local) const {
 
 PreparedList Agent::prepare(const Peer& peer, const DescriptorList& remote) const {
   require_same_agent(engine(), peer.engine_, "the peer");
-  return {engine_, peer.state_,
-          std::make_shared<ResolvedList>(resolve(remote, peer.state_->regions(), peer.name()))};
+  auto list =
+      std::make_shared<const ResolvedList>(resolve(remote, peer.state_->regions(), peer.name()));
+  peer.state_->prepare_in_background(list);
+  return {engine_, peer.state_, std::move(list)};
 }
 
 Request Agent::request(Operation operation, const DescriptorList& local, const Peer& peer,
-                       const DescriptorList& remote) {
+                       const DescriptorList& remote, Mode mode) {
   require_same_agent(engine(), peer.engine_, "the peer");
   const ResolvedList ours = resolve(local, engine_->regions().index(), name());
   const ResolvedList theirs = resolve(remote, peer.state_->regions(), peer.name());
-  return {engine_, route(*engine_, *peer.state_, detail::make_plan(operation, {ours}, {theirs}))};
+  return {engine_, peer.state_->make_job(detail::make_plan(operation, {ours}, {theirs}), mode)};
 }
 
 Request Agent::request(Operation operation, const PreparedList& local,
                        std::span<const std::uint64_t> local_indices, const PreparedList& remote,
-                       std::span<const std::uint64_t> remote_indices) {
+                       std::span<const std::uint64_t> remote_indices, Mode mode) {
   require_same_agent(engine(), local.engine_, "the local list");
   require_same_agent(engine_, remote.engine_, "the remote list");
   if (local.peer_ && local.peer_ != engine_->peers().self()) {
@@ -188,7 +194,7 @@ Request Agent::request(Operation operation, const PreparedList& local,
   if (!remote.peer_) throw InputError("the remote list was prepared without a peer");
   auto plan =
       detail::make_plan(operation, {*local.list_, local_indices}, {*remote.list_, remote_indices});
-  return {engine_, route(*engine_, *remote.peer_, std::move(plan))};
+  return {engine_, remote.peer_->make_job(std::move(plan), mode)};
 }
 
 void Agent::notify(const Peer& peer, std::string message) {

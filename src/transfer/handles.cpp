@@ -1,8 +1,41 @@
-// Region, Peer, PreparedList and Request.
+// Region, Peer, PreparedList, Request and CompletionQueue.
+
+#include <unistd.h>
 
 #include "transfer/engine.hpp"
 
 namespace gpuyard::transfer {
+namespace {
+
+void require_same_process(const detail::TransferEngine& engine) {
+  if (::getpid() != engine.pid()) {
+    throw Error("this was made before a fork, and works only in the parent");
+  }
+}
+
+}  // namespace
+
+class detail::Completions {
+ public:
+  void add(std::uint64_t tag) {
+    const std::lock_guard lock(mutex_);
+    if (tags_.empty()) flag_.set();
+    tags_.push_back(tag);
+  }
+
+  std::vector<std::uint64_t> take() {
+    const std::lock_guard lock(mutex_);
+    flag_.clear();
+    return std::exchange(tags_, {});
+  }
+
+  [[nodiscard]] int fd() const { return flag_.fd(); }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::uint64_t> tags_;
+  Flag flag_;
+};
 
 Region::Region(std::shared_ptr<detail::TransferEngine> engine,
                std::shared_ptr<detail::RegionEntry> entry)
@@ -16,17 +49,16 @@ Region& Region::operator=(Region&& other) noexcept {
 }
 
 Region::~Region() {
-  if (!entry_) return;
-  const auto engine = engine_;
+  if (!entry_ || !entry_->registered) return;
   try {
     deregister();
   } catch (const std::exception& error) {
-    engine->warn(error.what());
+    engine_->warn(error.what());
   }
 }
 
 Descriptor Region::descriptor() const {
-  if (!entry_) throw NotRegistered("the region has been deregistered");
+  if (!entry_ || !entry_->registered) throw NotRegistered("the region has been deregistered");
   return entry_->range;
 }
 
@@ -36,12 +68,15 @@ std::byte* Region::data() const {
 }
 
 std::shared_ptr<void> Region::share_memory() const {
-  return entry_ && entry_->mappable ? entry_->backing()->memory : nullptr;
+  return entry_ && entry_->registered && entry_->mappable ? entry_->backing()->memory : nullptr;
+}
+
+void Region::mark_immutable() const {
+  if (entry_) entry_->immutable = true;
 }
 
 void Region::deregister(Deadline deadline) {
-  const auto engine = std::move(engine_);
-  if (const auto entry = std::move(entry_)) engine->deregister(*entry, deadline);
+  if (entry_) engine_->deregister(entry_, deadline);
 }
 
 const std::string& Peer::name() const {
@@ -53,6 +88,7 @@ std::uint64_t Peer::incarnation() const {
 }
 
 std::vector<Descriptor> Peer::regions() const {
+  require_same_process(*engine_);
   std::vector<Descriptor> ranges;
   for (const auto& region : state_->regions().all()) {
     if (!region->is_staging) ranges.push_back(region->range);
@@ -61,10 +97,12 @@ std::vector<Descriptor> Peer::regions() const {
 }
 
 void Peer::connect() const {
+  require_same_process(*engine_);
   state_->connection();
 }
 
 bool Peer::connected() const {
+  require_same_process(*engine_);
   return state_->connected();
 }
 
@@ -109,7 +147,8 @@ Request& Request::operator=(Request&& other) noexcept {
 
 Request::~Request() {
   try {
-    if (job_ && job_->in_progress()) job_->cancel(Deadline::after(default_timeout));
+    if (job_ && job_->in_progress() && !job_->is_abandoned())
+      job_->cancel(Deadline::after(default_timeout));
   } catch (const std::exception& error) {
     engine_->warn(std::string("a request that was dropped could not be cancelled: ") +
                   error.what());
@@ -149,6 +188,14 @@ bool Request::cancel(Deadline deadline) {
   return job().cancel(deadline);
 }
 
+void Request::abandon() {
+  job().abandon();
+}
+
+bool Request::in_progress() const {
+  return job().in_progress();
+}
+
 bool Request::fenced() const {
   return job().fenced();
 }
@@ -167,6 +214,7 @@ bool Request::peer_was_removed() const {
 }
 
 const Route& Request::route() const {
+  job().await_binding();
   return job().route();
 }
 
@@ -175,7 +223,24 @@ Telemetry Request::telemetry() const {
 }
 
 Estimate Request::estimate() const {
+  job().await_binding();
   return job().link().cost().estimate(job().plan());
+}
+
+CompletionQueue::CompletionQueue() : completions_(std::make_shared<detail::Completions>()) {}
+
+void CompletionQueue::watch(const Request& request, std::uint64_t tag) {
+  request.job().watch();
+  request.job().hold(
+      {nullptr, [completions = completions_, tag](void*) { completions->add(tag); }});
+}
+
+std::vector<std::uint64_t> CompletionQueue::take() {
+  return completions_->take();
+}
+
+int CompletionQueue::fd() const {
+  return completions_->fd();
 }
 
 }  // namespace gpuyard::transfer

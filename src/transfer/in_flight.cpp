@@ -38,36 +38,38 @@ InFlight::Jobs InFlight::withdraw(const std::function<bool(const TransferJob&)>&
   return users;
 }
 
-void InFlight::wake_by(Clock::time_point time) {
+std::uint64_t InFlight::withdrawals() {
   const std::lock_guard lock(mutex_);
-  next_wakeup_ = std::min(next_wakeup_, time);
-  changed_.notify_one();
+  return withdrawals_;
 }
 
-void InFlight::defer(std::function<void()> task) {
+void InFlight::wake_by(Clock::time_point time) {
   const std::lock_guard lock(mutex_);
-  if (closed_) return;
-  tasks_.push_back(std::move(task));
+  if (time >= next_wakeup_) return;
+  next_wakeup_ = time;
   changed_.notify_one();
 }
 
 void InFlight::enforce_deadlines() {
+  // Each pass looks at every job, so deadlines that are close together must share a pass.
+  constexpr std::chrono::milliseconds least_pause{5};
   std::unique_lock lock(mutex_);
-  while (!closed_ || !tasks_.empty()) {
+  while (!closed_) {
     const auto now = Clock::now();
-    if (tasks_.empty() && now < next_wakeup_) {
+    if (now < next_wakeup_) {
       changed_.wait_until(lock, Clock::time_point(next_wakeup_));
       continue;
     }
-    auto tasks = std::exchange(tasks_, {});
+    Jobs due;
     next_wakeup_ = Clock::time_point::max();
     for (const auto& job : jobs_) {
       next_wakeup_ = std::min(next_wakeup_, job->next_deadline());
-      if (job->next_deadline() <= now) tasks.emplace_back([job] { job->on_deadline(); });
+      if (job->next_deadline() <= now) due.push_back(job);
     }
+    next_wakeup_ = std::max(next_wakeup_, now + least_pause);
     lock.unlock();
-    for (const auto& task : tasks) task();
-    tasks.clear();
+    for (const auto& job : due) job->on_deadline();
+    due.clear();
     lock.lock();
   }
 }

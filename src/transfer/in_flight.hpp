@@ -24,6 +24,7 @@ class InFlight {
   /// job need not check its regions again.
   std::uint64_t add(std::shared_ptr<TransferJob> job);
   std::shared_ptr<TransferJob> remove(TransferJob& job);
+  std::uint64_t withdrawals();
 
   /// Returns the jobs that use a region or a connection, which the caller has already marked as
   /// gone. A job that is not returned will see the mark when it is posted.
@@ -31,9 +32,6 @@ class InFlight {
 
   /// Tells the thread that a job's deadline has moved forward to `time`.
   void wake_by(Clock::time_point time);
-
-  /// Runs `task` on the thread, unless close() has been called.
-  void defer(std::function<void()> task);
 
   void close();
 
@@ -43,7 +41,6 @@ class InFlight {
   std::mutex mutex_;
   std::condition_variable changed_;
   Jobs jobs_;
-  std::vector<std::function<void()>> tasks_;
   std::uint64_t withdrawals_ = 0;
   Clock::time_point next_wakeup_ = Clock::time_point::max();
   bool closed_ = false;

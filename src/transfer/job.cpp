@@ -9,6 +9,21 @@
 #include "transfer/errors.hpp"
 
 namespace gpuyard::transfer::detail {
+namespace {
+
+/// Converts a timeout to a span that can be added to the clock.
+Clock::duration span_of(Seconds timeout) {
+  constexpr Seconds century{3e9};
+  return std::chrono::duration_cast<Clock::duration>(
+      timeout > Seconds(0) ? std::min(timeout, century) : Seconds(0));
+}
+
+/// Returns how often a job whose timeout counts stalls looks for progress.
+Seconds sampling_period(Seconds timeout) {
+  return std::min(timeout / 8, Seconds(1));
+}
+
+}  // namespace
 
 Failure Failure::current() {
   try {
@@ -28,16 +43,9 @@ void Failure::raise() const {
   throw Error(message);
 }
 
-TransferJob::TransferJob(TransferEngine& engine, std::shared_ptr<Connection> connection,
-                         std::shared_ptr<Link> link, TransferPlan plan, Route route)
-    : engine_(engine),
-      connection_(std::move(connection)),
-      link_(std::move(link)),
-      plan_(std::move(plan)),
-      route_(std::move(route)) {}
-
 bool TransferJob::is_small() const {
-  return plan_.batch_ends.size() == 1 && plan_.bytes <= 128U << 10U && plan_.segments.size() <= 32;
+  return plan().batch_ends.size() == 1 && plan().bytes <= 128U << 10U &&
+         plan().segments.size() <= 32;
 }
 
 void TransferJob::begin(const PostOptions& options, Clock::time_point now) {
@@ -53,30 +61,33 @@ void TransferJob::begin(const PostOptions& options, Clock::time_point now) {
   timeout_ = options.timeout.value_or(engine_.options().request_timeout);
   // The mutex orders these, and a small post has no time for a fence after each.
   constexpr auto relaxed = std::memory_order_relaxed;
-  constexpr Seconds century{3e9};
-  next_deadline_.store(now + std::chrono::duration_cast<Clock::duration>(
-                                 timeout_ > Seconds(0) ? std::min(timeout_, century) : Seconds(0)),
+  const bool counts_stalls = engine_.options().timeout_counts_stalls;
+  next_deadline_.store(now + span_of(counts_stalls ? sampling_period(timeout_) : timeout_),
                        relaxed);
+  seen_progress_.reset();
+  abandoned_.store(false, relaxed);
   posted_at_ = now;
   notification_ = options.notification;
   failure_.reset();
   next_batch_ = batch_count_ = 0;
   out_ = 1;
-  ending_ = false;
+  ending_ = awaits_binding_ = started_late_ = false;
   notifying_.store(false, relaxed);
   notified_.store(false, relaxed);
   state_.store(State::in_progress, std::memory_order_release);
 }
 
 std::optional<Failure> TransferJob::reason_not_to_start(std::uint64_t withdrawals) {
-  if (auto loss = connection_->loss()) return loss;
+  if (auto loss = connection()->loss()) return loss;
   if (checked_withdrawals_ == withdrawals) return std::nullopt;
+  // A notification alone may still say farewell to a peer that is being removed.
+  if (auto why = peer_ && plan().descriptors > 0 ? peer_->retirement() : std::nullopt) return why;
   const auto gone = [](const RegionPointer& region) { return !region->registered; };
-  if (std::ranges::any_of(plan_.local, gone) || std::ranges::any_of(plan_.remote, gone)) {
+  if (std::ranges::any_of(plan().local, gone) || std::ranges::any_of(plan().remote, gone)) {
     return Failure{State::failed, "a region of the request has been deregistered"};
   }
-  if (std::ranges::any_of(plan_.grants, [](const auto& grant) { return grant->revoked.load(); })) {
-    return connection_->revocation();
+  if (std::ranges::any_of(plan().grants, [](const auto& grant) { return grant->revoked.load(); })) {
+    return connection()->revocation();
   }
   checked_withdrawals_ = withdrawals;
   return std::nullopt;
@@ -84,29 +95,78 @@ std::optional<Failure> TransferJob::reason_not_to_start(std::uint64_t withdrawal
 
 void TransferJob::hand_to_link(const std::shared_ptr<TransferJob>& self) {
   try {
-    if (is_small() && link_->carry_at_once(*this)) return;
+    if (is_small() && link().carry_at_once(*this)) return;
   } catch (const std::exception&) {
-    fail(Failure::current());
+    const Failure failure = Failure::current();
+    fail(failure);
+    lose_connection_if(failure);
     return;
   }
   {
     const std::lock_guard lock(mutex_);
-    batch_count_ = plan_.batch_ends.size();
+    batch_count_ = plan().batch_ends.size();
   }
-  link_->start(self);
+  link().start(self);
+}
+
+void TransferJob::start(const std::shared_ptr<TransferJob>& self, std::uint64_t withdrawals) {
+  if (auto found = reason_not_to_start(withdrawals)) {
+    fail(std::move(*found));
+  } else if (!(timeout_ > Seconds(0))) {
+    on_deadline();
+  } else if (!plan().batch_ends.empty()) {
+    hand_to_link(self);
+  }
+}
+
+bool TransferJob::defer_until_bound() {
+  std::unique_lock lock(mutex_);
+  if (connection() != nullptr) return false;
+  awaits_binding_ = true;
+  if (binding_exception_) {
+    lock.unlock();
+    fail(binding_failure_);
+  }
+  return true;
+}
+
+void TransferJob::bind(Binding binding) {
+  std::unique_lock lock(mutex_);
+  if (binding_exception_) return;
+  late_binding_ = std::make_unique<Binding>(std::move(binding));
+  binding_ = late_binding_.get();
+  changed_.notify_all();
+  if (!std::exchange(awaits_binding_, false) || failure_) return;
+  started_late_ = true;
+  ++out_;
+  lock.unlock();
+  start(shared_from_this(), engine_.in_flight().withdrawals());
+  unpin();
+  hand_back();
+}
+
+void TransferJob::fail_to_bind(const Failure& failure, std::exception_ptr exception) {
+  std::unique_lock lock(mutex_);
+  if (binding_exception_ || connection() != nullptr) return;
+  binding_failure_ = failure;
+  binding_exception_ = std::move(exception);
+  changed_.notify_all();
+  lock.unlock();
+  fail(failure);
+}
+
+void TransferJob::await_binding() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return connection() != nullptr || binding_exception_; });
+  if (binding_exception_) std::rethrow_exception(binding_exception_);
 }
 
 State TransferJob::post(const PostOptions& options) {
   const auto self = shared_from_this();
   const auto now = Clock::now();
   begin(options, now);
-  if (auto found = reason_not_to_start(engine_.in_flight().add(self))) {
-    fail(std::move(*found));
-  } else if (!(timeout_ > Seconds(0))) {
-    on_deadline();
-  } else if (!plan_.batch_ends.empty()) {
-    hand_to_link(self);
-  }
+  const std::uint64_t withdrawals = engine_.in_flight().add(self);
+  if (connection() != nullptr || !defer_until_bound()) start(self, withdrawals);
   std::unique_lock lock(mutex_);
   post_time_ = Clock::now() - now;
   --out_;
@@ -127,8 +187,16 @@ bool TransferJob::has_unclaimed() const {
 }
 
 void TransferJob::settle(std::optional<Failure> failure) {
-  if (failure && !give_up()) fail(std::move(*failure));
+  if (failure) {
+    if (!give_up()) fail(*failure);
+    lose_connection_if(*failure);
+  }
   unpin();
+}
+
+void TransferJob::lose_connection_if(const Failure& failure) const {
+  // A link that has lost the peer stays broken, even where the control stream has survived.
+  if (failure.state == State::peer_lost) connection()->lose(failure);
 }
 
 void TransferJob::unpin() {
@@ -138,7 +206,7 @@ void TransferJob::unpin() {
 }
 
 void TransferJob::advance(std::unique_lock<std::mutex> lock) {
-  if (out_ > 0 || ending_ || (!failure_ && next_batch_ < batch_count_)) return;
+  if (out_ > 0 || ending_ || (!failure_ && (awaits_binding_ || next_batch_ < batch_count_))) return;
   if (!failure_ && notification_ && !notifying_) {
     notifying_ = true;
     ++out_;
@@ -155,8 +223,8 @@ void TransferJob::advance(std::unique_lock<std::mutex> lock) {
 }
 
 Stream& TransferJob::notifier() const {
-  Stream* stream = link_->notifier();
-  return stream != nullptr ? *stream : connection_->control();
+  Stream* stream = link().notifier();
+  return stream != nullptr ? *stream : connection()->control();
 }
 
 void TransferJob::send_notification(std::string message) {
@@ -171,8 +239,8 @@ void TransferJob::end() {
     const std::lock_guard lock(mutex_);
     transfer_time_ = Clock::now() - posted_at_;
     // Of a small request that is posted again and again, a sample will do.
-    if (!failure_ && (!is_small() || ends_++ % 16 == 0))
-      link_->cost().record(plan_, transfer_time_);
+    if (!failure_ && !started_late_ && (!is_small() || ends_++ % 16 == 0))
+      link().cost().record(plan(), transfer_time_);
     tokens.swap(tokens_);
     state_.store(failure_ ? failure_->state : State::done, std::memory_order_release);
     if (completion_) completion_->set();
@@ -192,7 +260,7 @@ void TransferJob::fail(Failure failure, Deadline give_up) {
     ++out_;
   }
   engine_.in_flight().wake_by(give_up.when());
-  link_->cancel_pending(*this);
+  link().cancel_pending(*this);
   if (notifying_) notifier().cancel_pending(*this);
   unpin();
 }
@@ -207,9 +275,34 @@ void TransferJob::force_cancel() {
   if (notifying_) {
     notifier().force_cancel(*this);
   } else {
-    link_->force_cancel(*this);
+    link().force_cancel(*this);
   }
   unpin();
+}
+
+std::uint64_t TransferJob::progress() const {
+  return notifying_ ? notifier().progress() : link().progress();
+}
+
+bool TransferJob::extend_while_moving() {
+  if (!engine_.options().timeout_counts_stalls) return false;
+  const auto now = Clock::now();
+  if (const std::uint64_t current = progress(); std::exchange(seen_progress_, current) != current) {
+    moved_at_ = now;
+  }
+  const Seconds left = timeout_ - (now - moved_at_);
+  next_deadline_ = now + span_of(std::min(left, sampling_period(timeout_)));
+  return left > Seconds(0);
+}
+
+std::string TransferJob::describe_timeout() const {
+  const bool is_bound = connection() != nullptr;
+  return fmt::format(
+      "the {} of {} bytes with '{}'{} {} {:g} s{}", to_string(plan().operation), plan().bytes,
+      is_bound ? connection()->peer_name() : peer_->identity().name,
+      is_bound ? " over " + route().transport : "",
+      engine_.options().timeout_counts_stalls ? "made no progress for" : "did not end within",
+      timeout_.count(), is_bound ? "" : ", while it waited for the connection or for keys");
 }
 
 void TransferJob::on_deadline() {
@@ -220,20 +313,27 @@ void TransferJob::on_deadline() {
   } else if (failure_) {
     lock.unlock();
     force_cancel();
-  } else {
+  } else if (!extend_while_moving()) {
     ++out_;
     lock.unlock();
-    fail({State::timed_out,
-          fmt::format("the {} of {} bytes with '{}' over {} did not end within {:g} s",
-                      to_string(plan_.operation), plan_.bytes, connection_->peer_name(),
-                      route_.transport, timeout_.count())});
+    fail({State::timed_out, describe_timeout()});
     unpin();
   }
 }
 
+void TransferJob::hand_back() {
+  link().hand_back();
+  if (notifying_) notifier().hand_back();
+}
+
+void TransferJob::watch() {
+  watched_ = true;
+  if (in_progress()) hand_back();
+}
+
 State TransferJob::poll() {
   if (state_ != State::in_progress) return state_;
-  const bool progressed = notifying_ ? notifier().make_progress() : link_->make_progress(*this);
+  const bool progressed = notifying_ ? notifier().make_progress() : link().make_progress(*this);
   // A caller that polls in a loop may hold the core that the transfer needs.
   if (!progressed && ++idle_polls_ % 8 == 0) std::this_thread::yield();
   return state_;
@@ -241,11 +341,10 @@ State TransferJob::poll() {
 
 State TransferJob::wait(Deadline deadline) {
   for (Spinner spinner; state_ == State::in_progress;) {
-    if (notifying_ ? notifier().make_progress() : link_->make_progress(*this)) {
+    if (notifying_ ? notifier().make_progress() : link().make_progress(*this)) {
       spinner.restart();
     } else if (!spinner.again()) {
-      link_->hand_back();
-      if (notifying_) notifier().hand_back();
+      hand_back();
       sleep_until_ended(deadline);
       break;
     }
@@ -272,10 +371,35 @@ bool TransferJob::cancel(Deadline deadline) {
   }
   std::unique_lock lock(mutex_);
   // Only a peer that is still connected can yet confirm a straggler.
-  while (stragglers_ > 0 && !connection_->loss() && !deadline.passed()) {
+  while (stragglers_ > 0 && !connection()->loss() && !deadline.passed()) {
     changed_.wait_until(lock, std::min(deadline, Deadline::after(grace)).when());
   }
   return stragglers_ == 0;
+}
+
+void TransferJob::abandon() {
+  constexpr Seconds brief_wait{0.02};
+  abandoned_ = true;
+  if (!in_progress()) return;
+  const Failure cancelled{State::cancelled, "the request was cancelled"};
+  // Giving up early on such a link would fail the peer's other requests.
+  const bool disconnects = link().force_cancel_disconnects();
+  fail(cancelled, Deadline::after(default_timeout));
+  hand_back();
+  // A healthy peer confirms within moments. One that did not do so last time, and has moved nothing
+  // since, is not waited for again, or releasing many requests would add the waits up.
+  Connection* const bound_to = connection();
+  std::uint64_t seen = progress();
+  if (bound_to == nullptr || bound_to->silent_at_progress != seen) {
+    while (!sleep_until_ended(Deadline::after(brief_wait))) {
+      const std::uint64_t before = std::exchange(seen, progress());
+      if (seen == before && bound_to != nullptr) bound_to->silent_at_progress = seen;
+      if (seen == before || !disconnects || plan().writes()) break;
+    }
+  }
+  if (disconnects && (plan().writes() || notifying_)) return;
+  fail(cancelled, Deadline::after(Seconds(0)));
+  drain();
 }
 
 bool TransferJob::fenced() const {
@@ -325,8 +449,8 @@ Telemetry TransferJob::telemetry() const {
   if (state_ == State::not_posted) throw InputError("the request has not been posted yet");
   const auto age = std::chrono::duration_cast<system_clock::duration>(Clock::now() - posted_at_);
   return {system_clock::now() - age, post_time_,
-          state_ == State::in_progress ? std::nullopt : std::optional(transfer_time_), plan_.bytes,
-          plan_.descriptors};
+          state_ == State::in_progress ? std::nullopt : std::optional(transfer_time_), plan().bytes,
+          plan().descriptors};
 }
 
 }  // namespace gpuyard::transfer::detail

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 namespace gpuyard::transfer::detail {
@@ -87,6 +88,10 @@ void require_rights(const TransferPlan& plan) {
   if (plan.local_kind == MemoryKind::device && plan.remote_kind == MemoryKind::object &&
       plan.writes()) {
     throw InputError("an object is written from host memory; copy the data there first");
+  }
+  const auto is_immutable = [](const RegionPointer& region) { return region->immutable.load(); };
+  if (!plan.writes() && std::ranges::any_of(plan.local, is_immutable)) {
+    throw InputError("cannot read into a buffer that is read-only");
   }
   for (const auto& region : plan.remote) {
     if (region->access == Access::read_write) continue;
@@ -198,6 +203,32 @@ TransferPlan make_plan(Operation operation, const Selection& local, const Select
   }
   require_rights(plan);
   return plan;
+}
+
+void require_no_overlap(const TransferPlan& plan) {
+  if (plan.local_kind != plan.remote_kind) return;
+  struct Range {
+    std::uint64_t start;
+    std::uint64_t end;
+    std::size_t side;
+  };
+  std::vector<Range> ranges;
+  ranges.reserve(2 * plan.segments.size());
+  for (const Segment& segment : plan.segments) {
+    if (segment.local == segment.remote) continue;  // a copy onto itself changes nothing
+    ranges.push_back({segment.local, segment.local + segment.bytes, 0});
+    ranges.push_back({segment.remote, segment.remote + segment.bytes, 1});
+  }
+  std::ranges::sort(ranges, {}, &Range::start);
+  std::array<std::uint64_t, 2> reached{};
+  for (const auto& [start, end, side] : ranges) {
+    if (start < reached.at(1 - side)) {
+      throw InputError(fmt::format(
+          "the source and the destination of the {} overlap at {:#x}; copy through another buffer",
+          to_string(plan.operation), start));
+    }
+    reached.at(side) = std::max(reached.at(side), end);
+  }
 }
 
 }  // namespace gpuyard::transfer::detail

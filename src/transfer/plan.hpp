@@ -46,6 +46,8 @@ struct Segment {
 struct Grant {
   const Link* link = nullptr;
   std::atomic<bool> revoked = false;
+  /// The link has prepared a transfer with this grant, and so has mapped its device memory.
+  std::atomic<bool> prepared = false;
   std::shared_ptr<void> access;  ///< The transport derived this from the region's key.
 };
 
@@ -101,5 +103,9 @@ struct Selection {
 
 /// Pairs the two sides and checks the access rights. Throws InputError.
 TransferPlan make_plan(Operation operation, const Selection& local, const Selection& remote);
+
+/// Throws InputError if a plan within one process would write to bytes that it also reads. Its
+/// batches run in parallel and in any order, so the result would be corrupt.
+void require_no_overlap(const TransferPlan& plan);
 
 }  // namespace gpuyard::transfer::detail

@@ -124,6 +124,7 @@ void PooledLink::execute(TransferJob& job, std::size_t batch) {
   std::optional<Failure> failure;
   try {
     run(job, batch);
+    count_progress();
   } catch (const std::exception&) {
     failure = Failure::current();
   }

@@ -17,8 +17,15 @@ void Pump::start(const char* name) {
 
 void Pump::stop() {
   stopped_ = true;
-  wakeup_.set();
+  wake();
   if (thread_.joinable()) thread_.join();
+  const std::lock_guard lock(wakeup_mutex_);
+  wakeup_.reset();
+}
+
+void Pump::wake() {
+  const std::lock_guard lock(wakeup_mutex_);
+  if (wakeup_) wakeup_->set();
 }
 
 bool Pump::make_progress() {
@@ -43,11 +50,11 @@ bool Pump::make_progress() {
 
 void Pump::hand_back() {
   in_a_loop_ = false;
-  wakeup_.set();
+  wake();
 }
 
 void Pump::wake_thread() {
-  if (!standing_by_) wakeup_.set();
+  if (!standing_by_) wake();
 }
 
 void Pump::exclusively(const std::function<void(DeferredCalls&)>& work) {
@@ -67,9 +74,9 @@ bool Pump::attended() const {
 }
 
 void Pump::sleep(std::vector<pollfd>& watched, int timeout_milliseconds) {
-  watched.push_back({.fd = wakeup_.fd(), .events = POLLIN});
+  watched.push_back({.fd = wakeup_->fd(), .events = POLLIN});
   ::poll(watched.data(), watched.size(), timeout_milliseconds);
-  if (watched.back().revents != 0) wakeup_.clear();
+  if (watched.back().revents != 0) wakeup_->clear();
   watched.pop_back();
 }
 

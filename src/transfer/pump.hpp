@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -37,6 +38,8 @@ class Pump {
   using DeferredCalls = std::vector<std::function<void()>>;
 
   void start(const char* name);
+
+  /// Stops the thread and closes its descriptor, since requests may keep the pump for long.
   void stop();
 
   /// Runs `work` under the lock, ahead of further steps.
@@ -62,6 +65,7 @@ class Pump {
 
  private:
   void run();
+  void wake();
   [[nodiscard]] bool attended() const;
   void sleep(std::vector<pollfd>& watched, int timeout_milliseconds);
 
@@ -73,7 +77,8 @@ class Pump {
   std::atomic<Clock::time_point> last_progress_at_;
   std::atomic<bool> standing_by_ = false;
   std::atomic<bool> stopped_ = false;
-  Flag wakeup_;
+  std::mutex wakeup_mutex_;  ///< This keeps other threads from a descriptor that stop() closes.
+  std::unique_ptr<Flag> wakeup_ = std::make_unique<Flag>();
   std::thread thread_;
 };
 

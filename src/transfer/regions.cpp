@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <limits>
+#include <tuple>
 
 #include "transfer/wire/challenge.hpp"
 
@@ -13,6 +13,13 @@ namespace {
 
 constexpr std::uint64_t slot_mask = (std::uint64_t{1} << LocalRegions::slot_bits) - 1;
 constexpr std::uint64_t largest = std::numeric_limits<std::uint64_t>::max();
+
+/// Returns a node's rank in its treap, which must be unrelated to its address.
+std::uint64_t priority_of(std::uint64_t serial) {
+  constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
+  serial *= odd;
+  return (serial ^ serial >> 32U) * odd;
+}
 
 }  // namespace
 
@@ -27,9 +34,104 @@ void RegionEntry::set_backing(std::shared_ptr<const Backing> backing) {
   backing_.swap(backing);
 }
 
-RegionIndex::SizeClass RegionIndex::size_class_of(const Descriptor& range) {
-  return {range.kind, range.kind == MemoryKind::host ? 0 : range.id,
-          static_cast<int>(std::bit_width(range.bytes))};
+void RegionEntry::expose(Exposure exposure) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(exposures_, [&](const Exposure& earlier) {
+    return earlier.only_mapped == exposure.only_mapped && earlier.until <= exposure.until;
+  });
+  exposures_.push_back(std::move(exposure));
+}
+
+std::vector<Exposure> RegionEntry::exposures() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Exposure> current = exposures_;
+  std::erase_if(current, [](const Exposure& exposure) { return exposure.until.passed(); });
+  return current;
+}
+
+void keep_forever(std::shared_ptr<void> owner) {
+  static std::mutex mutex;
+  static auto* const kept = new std::vector<std::shared_ptr<void>>;  // no destructor runs at exit
+  const std::lock_guard lock(mutex);
+  kept->push_back(std::move(owner));
+}
+
+RegionIndex::Space RegionIndex::space_of(const Descriptor& range) {
+  return {range.kind, range.kind == MemoryKind::host ? 0 : range.id};
+}
+
+void RegionIndex::summarize(Node& node) {
+  node.highest_end = node.end;
+  node.highest_serial = node.serial;
+  for (const Tree& child : node.children) {
+    if (!child) continue;
+    node.highest_end = std::max(node.highest_end, child->highest_end);
+    node.highest_serial = std::max(node.highest_serial, child->highest_serial);
+  }
+}
+
+void RegionIndex::rotate(Tree& tree, bool higher_child_rises) {
+  const std::size_t side = higher_child_rises ? 1 : 0;
+  Tree risen = std::move(tree->children[side]);
+  tree->children[side] = std::move(risen->children[1 - side]);
+  summarize(*tree);
+  risen->children[1 - side] = std::move(tree);
+  tree = std::move(risen);
+  summarize(*tree);
+}
+
+void RegionIndex::insert_into(Tree& tree, Tree node) {
+  if (!tree) {
+    tree = std::move(node);
+    return;
+  }
+  const auto order =
+      std::tie(node->address, node->serial) <=> std::tie(tree->address, tree->serial);
+  if (std::is_eq(order)) return;
+  tree->highest_end = std::max(tree->highest_end, node->end);
+  tree->highest_serial = std::max(tree->highest_serial, node->serial);
+  Tree& child = tree->children[std::is_gt(order) ? 1 : 0];
+  insert_into(child, std::move(node));
+  if (priority_of(child->serial) > priority_of(tree->serial)) rotate(tree, std::is_gt(order));
+}
+
+void RegionIndex::erase_from(Tree& tree, const RegionRecord& region) {
+  if (!tree) return;
+  const auto order =
+      std::tie(region.range.address, region.serial) <=> std::tie(tree->address, tree->serial);
+  bool goes_higher = std::is_gt(order);
+  if (std::is_eq(order)) {
+    auto& [lower, higher] = tree->children;
+    if (!lower || !higher) {
+      Tree only_child = std::move(lower ? lower : higher);
+      tree = std::move(only_child);
+      return;
+    }
+    goes_higher = priority_of(lower->serial) > priority_of(higher->serial);
+    rotate(tree, !goes_higher);
+  }
+  erase_from(tree->children[goes_higher ? 1 : 0], region);
+  summarize(*tree);
+}
+
+void RegionIndex::search(const Node* node, const Descriptor& part, const Node*& latest) {
+  if (node == nullptr || node->highest_end < part.address + part.bytes) return;
+  if (latest != nullptr && node->highest_serial <= latest->serial) return;
+  const Node* first = node->children[0].get();
+  if (node->address > part.address) return search(first, part, latest);
+  if ((latest == nullptr || node->serial > latest->serial) && node->region->covers(part)) {
+    latest = node;
+  }
+  const Node* second = node->children[1].get();
+  if (second != nullptr && second->highest_serial == node->highest_serial) std::swap(first, second);
+  search(first, part, latest);
+  search(second, part, latest);
+}
+
+void RegionIndex::collect(const Node* node, std::vector<RegionPointer>& regions) {
+  if (node == nullptr) return;
+  regions.push_back(node->region);
+  for (const Tree& child : node->children) collect(child.get(), regions);
 }
 
 void RegionIndex::insert(const RegionPointer& region) {
@@ -38,7 +140,7 @@ void RegionIndex::insert(const RegionPointer& region) {
 }
 
 void RegionIndex::index_arrivals() const {
-  // In order of address, each goes right after the one before, with no walk through the tree.
+  // In order of address, each follows the path of the one before, which is in the cache.
   std::ranges::sort(arrivals_, {}, &Arrival::address);
   for (std::size_t i = 0; i < arrivals_.size(); ++i) {
     // Sorted, they lie all over the heap.
@@ -47,9 +149,11 @@ void RegionIndex::index_arrivals() const {
       __builtin_prefetch(&arrivals_[i + ahead].region->range.id);
     }
     auto& [address, region] = arrivals_[i];
-    auto& bucket = size_classes_[size_class_of(region->range)];
-    const Place place(address, region->serial);
-    bucket.try_emplace(bucket.end(), place, std::move(region));
+    const Descriptor range = region->range;
+    const std::uint64_t serial = region->serial;
+    insert_into(
+        trees_[space_of(range)],
+        std::make_unique<Node>(Node{std::move(region), address, address + range.bytes, serial}));
   }
   arrivals_.clear();
 }
@@ -57,31 +161,19 @@ void RegionIndex::index_arrivals() const {
 void RegionIndex::erase(const RegionRecord& region) {
   const std::lock_guard lock(mutex_);
   index_arrivals();
-  const auto bucket = size_classes_.find(size_class_of(region.range));
-  if (bucket == size_classes_.end()) return;
-  bucket->second.erase(Place(region.range.address, region.serial));
-  if (bucket->second.empty()) size_classes_.erase(bucket);
+  const auto tree = trees_.find(space_of(region.range));
+  if (tree == trees_.end()) return;
+  erase_from(tree->second, region);
+  if (!tree->second) trees_.erase(tree);
 }
 
 RegionPointer RegionIndex::find(const Descriptor& part) const {
-  const SizeClass smallest = size_class_of(part);
-  const RegionPointer* latest = nullptr;
   const std::lock_guard lock(mutex_);
   index_arrivals();
-  for (auto bucket = size_classes_.lower_bound(smallest); bucket != size_classes_.end(); ++bucket) {
-    const auto [kind, id, width] = bucket->first;
-    if (kind != part.kind || id != std::get<1>(smallest)) break;
-    const std::uint64_t longest = width == 64 ? largest : (std::uint64_t{1} << width) - 1;
-    const auto& places = bucket->second;
-    for (auto place = places.upper_bound({part.address, largest}); place != places.begin();) {
-      const RegionPointer& region = (--place)->second;
-      if (part.address - region->range.address > longest) break;
-      if (region->covers(part) && (latest == nullptr || region->serial > (*latest)->serial)) {
-        latest = &region;
-      }
-    }
-  }
-  return latest != nullptr ? *latest : nullptr;
+  const auto tree = trees_.find(space_of(part));
+  const Node* latest = nullptr;
+  if (tree != trees_.end()) search(tree->second.get(), part, latest);
+  return latest != nullptr ? latest->region : nullptr;
 }
 
 std::vector<RegionPointer> RegionIndex::all() const {
@@ -89,9 +181,7 @@ std::vector<RegionPointer> RegionIndex::all() const {
   {
     const std::lock_guard lock(mutex_);
     index_arrivals();
-    for (const auto& [bucket, places] : size_classes_) {
-      for (const auto& [place, region] : places) regions.push_back(region);
-    }
+    for (const auto& [space, tree] : trees_) collect(tree.get(), regions);
   }
   std::ranges::sort(regions, {}, [](const RegionPointer& region) { return region->serial; });
   return regions;

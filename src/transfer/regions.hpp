@@ -6,7 +6,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <tuple>
 #include <vector>
 
 #include "base/file.hpp"
@@ -67,6 +66,14 @@ struct Backing {
   }
 };
 
+/// An Exposure says that a peer which no longer answers may still touch a region.
+struct Exposure {
+  std::string peer;
+  /// The peer has only a mapping of the region's pages, so the owner can move to other pages.
+  bool only_mapped = false;
+  Deadline until = Deadline::never();
+};
+
 /// A RegionEntry is a region of this agent or of a peer. A peer's region has no backing.
 struct RegionEntry : RegionRecord {
   explicit RegionEntry(const RegionRecord& record) : RegionRecord(record) {}
@@ -75,12 +82,29 @@ struct RegionEntry : RegionRecord {
   [[nodiscard]] std::shared_ptr<const Backing> backing() const;
   void set_backing(std::shared_ptr<const Backing> backing);
 
+  /// Records a peer whose connection ended while it held a grant for the region.
+  void expose(Exposure exposure);
+
+  /// Returns those of these peers that may still touch the region.
+  [[nodiscard]] std::vector<Exposure> exposures() const;
+
   std::atomic<bool> registered = true;
+  std::atomic<bool> immutable = false;
+
+  /// A second thread that deregisters the region waits here for the first.
+  std::mutex deregistering;
+  // That mutex guards these two.
+  bool released = false;  ///< Nothing can touch the region any more.
+  std::weak_ptr<void> release_token;
 
  private:
   mutable std::mutex mutex_;
   std::shared_ptr<const Backing> backing_;
+  std::vector<Exposure> exposures_;
 };
+
+/// Keeps `owner` until the process ends, because a peer may write to its memory at any time.
+void keep_forever(std::shared_ptr<void> owner);
 
 using RegionPointer = std::shared_ptr<RegionEntry>;
 
@@ -98,22 +122,38 @@ class RegionIndex {
   [[nodiscard]] std::vector<RegionPointer> all() const;
 
  private:
-  /// A size class is a kind, an id, and the bit width of a size. Among regions of similar size, one
-  /// that covers an address starts only a few entries before that address.
-  using SizeClass = std::tuple<MemoryKind, std::uint64_t, int>;
-  using Place = std::pair<std::uint64_t, std::uint64_t>;  ///< The key is an address and a serial.
+  /// Each kind and id has a treap, which is ordered by address and then by serial. A node knows the
+  /// highest end and the highest serial below it, so a search skips every subtree that cannot cover
+  /// the descriptor or cannot be more recent than its best match.
+  struct Node {
+    RegionPointer region;
+    std::uint64_t address;
+    std::uint64_t end;
+    std::uint64_t serial;
+    std::uint64_t highest_end = end;
+    std::uint64_t highest_serial = serial;
+    std::array<std::unique_ptr<Node>, 2> children;  ///< The lower child comes first.
+  };
+  using Tree = std::unique_ptr<Node>;
+  using Space = std::pair<MemoryKind, std::uint64_t>;
 
   struct Arrival {
     std::uint64_t address;
     RegionPointer region;
   };
 
-  static SizeClass size_class_of(const Descriptor& range);
+  static Space space_of(const Descriptor& range);
+  static void summarize(Node& node);
+  static void rotate(Tree& tree, bool higher_child_rises);
+  static void insert_into(Tree& tree, Tree node);
+  static void erase_from(Tree& tree, const RegionRecord& region);
+  static void search(const Node* node, const Descriptor& part, const Node*& latest);
+  static void collect(const Node* node, std::vector<RegionPointer>& regions);
   void index_arrivals() const;
 
   mutable std::mutex mutex_;
   mutable std::vector<Arrival> arrivals_;  ///< These are indexed together at the next look-up.
-  mutable std::map<SizeClass, std::map<Place, RegionPointer>> size_classes_;
+  mutable std::map<Space, Tree> trees_;
 };
 
 /// LocalRegions holds the regions of this agent.

@@ -34,28 +34,24 @@ Shape as_staged(Shape shape) {
   return shape;
 }
 
-/// For a request that carries only a notification.
-struct NoLink final : Link {
-  NoLink() : Link({1, 1}, {30e-6, 0, 1}) {}
-  void start(const std::shared_ptr<TransferJob>& /*job*/) override {}
-};
+/// Returns whether a plan's device memory is that of a GPU. Staging a CPU device loses nothing.
+bool has_gpu_memory(const TransferPlan& plan) {
+  if (plan.local_kind != MemoryKind::device) return plan.remote_kind == MemoryKind::device;
+  return plan.local.front()->backing()->owning_device().info().device_class == DeviceClass::gpu;
+}
 
 class Router {
  public:
-  Router(TransferEngine& engine, std::shared_ptr<Connection> connection, TransferPlan plan)
-      : engine_(engine), connection_(std::move(connection)), plan_(std::move(plan)) {}
+  Router(TransferEngine& engine, const std::shared_ptr<Connection>& connection, TransferPlan& plan,
+         Mode mode)
+      : engine_(engine), connection_(connection), plan_(plan), mode_(mode) {}
 
-  std::shared_ptr<TransferJob> choose() {
-    if (plan_.descriptors == 0) {
-      return std::make_shared<TransferJob>(engine_, connection_, std::make_shared<NoLink>(),
-                                           std::move(plan_),
-                                           Route{"none", false, "the request has no descriptors"});
-    }
-    const Shape shape = shape_of(plan_, *connection_);
-    if (auto job = first_that_works(shape, false)) return job;
-    if (shape.local == MemoryKind::device || shape.remote == MemoryKind::device) {
-      if (auto job = first_that_works(as_staged(shape), true)) return job;
-    }
+  /// Returns nothing if the choice would have to wait.
+  std::optional<Binding> choose(const Shape& shape) {
+    auto binding = first_that_works(shape, false);
+    const bool has_device = shape.local == MemoryKind::device || shape.remote == MemoryKind::device;
+    if (!binding && !must_wait_ && has_device) binding = first_that_works(as_staged(shape), true);
+    if (binding || must_wait_) return binding;
     throw Unavailable(
         fmt::format("no transport can {} between local {} and remote {} memory of "
                     "'{}': {}",
@@ -63,8 +59,41 @@ class Router {
                     connection_->peer_name(), reason()));
   }
 
+  /// Returns how the route is slower than this machine should allow, or "" if it is not.
+  [[nodiscard]] std::string shortfall(const Binding& binding) const {
+    std::vector<std::string> parts;
+    if (binding.route.staged && has_gpu_memory(binding.plan)) {
+      parts.emplace_back("GPU memory is staged through the host");
+    }
+    std::string why =
+        passed_over_.empty() ? "no transport moves such memory directly" : join(passed_over_, "; ");
+    if (expects_rdma() && !host_link_->why_not_rdma().empty()) {
+      parts.emplace_back("this host's RDMA devices are not used");
+      if (engine_.find_transport("ucx") == nullptr) why += "; this gpuyard was built without UCX";
+      if (binding.route.transport == "ucx") why += "; ucx: " + host_link_->why_not_rdma();
+    }
+    if (parts.empty()) return "";
+    return fmt::format("with peer '{}' over {}, {} ({})", connection_->peer_name(),
+                       binding.route.transport, join(parts, ", and "), why);
+  }
+
+  [[nodiscard]] std::string describe(const Route& route) const {
+    const std::string path = host_link_->path();
+    return fmt::format("agent '{}' reaches '{}' over {}{}{}: {}", engine_.identity().name,
+                       connection_->peer_name(), route.transport,
+                       path.empty() ? "" : " (" + path + ")", route.staged ? ", staged" : "",
+                       route.reason);
+  }
+
  private:
-  std::shared_ptr<TransferJob> first_that_works(const Shape& shape, bool staged) {
+  /// A user who leaves `ucx` out of the transports has chosen the slower route.
+  [[nodiscard]] bool expects_rdma() const {
+    const auto& allowed = engine_.options().transports;
+    return !connection_->same_host() && engine_.has_rdma_device() &&
+           (allowed.empty() || std::ranges::count(allowed, "ucx") > 0);
+  }
+
+  std::optional<Binding> first_that_works(const Shape& shape, bool staged) {
     for (const auto& transport : engine_.transports()) {
       const TransportInfo& info = transport->abilities().info;
       if (std::ranges::count(info.remote_kinds, shape.remote) == 0) continue;
@@ -76,30 +105,37 @@ class Router {
       std::string why =
           reaches_peer ? transport->unsupported_reason(shape) : "the peer is on another host";
       if (why.empty()) {
-        if (auto job = attempt(*transport, staged, why)) return job;
+        if (auto binding = attempt(*transport, staged, why); binding || must_wait_) return binding;
       }
-      passed_over_.push_back(info.name + ": " + why);
+      why.insert(0, info.name + ": ");
+      if (std::ranges::count(passed_over_, why) == 0) passed_over_.push_back(std::move(why));
     }
-    return nullptr;
+    return std::nullopt;
   }
 
-  std::shared_ptr<TransferJob> attempt(Transport& transport, bool staged, std::string& why) try {
-    auto link = connection_->link(transport, staged);
+  std::optional<Binding> attempt(Transport& transport, bool staged, std::string& why) try {
+    const bool may_wait = mode_ == Mode::blocking;
+    auto link = may_wait ? connection_->link(transport, staged)
+                         : connection_->existing_link(transport, staged);
+    must_wait_ =
+        !may_wait && (!link || (!staged && !connection_->is_prepared(transport, *link, plan_)));
+    if (must_wait_) return std::nullopt;
+    host_link_ = staged ? connection_->link(transport, false) : link;
     if (staged) {
       plan_.grants.clear();
       link->cut(plan_);
     } else {
       connection_->prepare(transport, *link, plan_);
     }
-    return std::make_shared<TransferJob>(engine_, connection_, std::move(link), std::move(plan_),
-                                         Route{transport.name(), staged, reason()});
+    return Binding{
+        connection_, std::move(link), std::move(plan_), {transport.name(), staged, reason()}};
   } catch (const PeerLost&) {
     throw;
   } catch (const Timeout&) {
     throw;
   } catch (const Unavailable& error) {
     why = error.what();
-    return nullptr;
+    return std::nullopt;
   }
 
   [[nodiscard]] std::string reason() const {
@@ -111,15 +147,57 @@ class Router {
   }
 
   TransferEngine& engine_;
-  std::shared_ptr<Connection> connection_;
-  TransferPlan plan_;
+  const std::shared_ptr<Connection>& connection_;
+  TransferPlan& plan_;
+  const Mode mode_;
+  bool must_wait_ = false;
+  std::shared_ptr<Link> host_link_;  ///< This is the chosen link, or the one below its staging.
   std::vector<std::string> passed_over_;
 };
 
 }  // namespace
 
-std::shared_ptr<TransferJob> route(TransferEngine& engine, PeerState& peer, TransferPlan plan) {
-  return Router(engine, peer.connection(), std::move(plan)).choose();
+std::optional<Binding> route(TransferEngine& engine, PeerState& peer,
+                             const std::shared_ptr<Connection>& connection, TransferPlan& plan,
+                             Mode mode) {
+  if (plan.descriptors == 0) {
+    return Binding{connection,
+                   std::make_shared<NoLink>(),
+                   std::move(plan),
+                   {"none", false, "the request has no descriptors"}};
+  }
+  if (connection->same_process() && !peer.is_self()) require_no_overlap(plan);
+  Router router(engine, connection, plan, mode);
+  auto binding = router.choose(shape_of(plan, *connection));
+  if (!binding) return std::nullopt;
+  if (const std::string shortfall = router.shortfall(*binding); !shortfall.empty()) {
+    if (engine.options().require_direct) {
+      throw Unavailable("GPUYARD_TRANSFER_REQUIRE_DIRECT forbids this route: " + shortfall);
+    }
+    engine.warn(shortfall);
+  }
+  if (engine.options().on_route && peer.is_new_route(binding->route)) {
+    engine.options().on_route(router.describe(binding->route));
+  }
+  return binding;
+}
+
+void connect_early_links(TransferEngine& engine, Connection& connection) try {
+  for (const auto& transport : engine.transports()) {
+    if (transport->abilities().connects_early && transport->unsupported_reason({}).empty()) {
+      connection.link(*transport, false);
+    }
+  }
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): see the declaration
+}
+
+void fetch_keys(TransferEngine& engine, const std::shared_ptr<Connection>& connection,
+                const ResolvedList& list) try {
+  TransferPlan plan{.local_kind = list.kind, .remote_kind = list.kind, .remote = list.regions};
+  Shape shape = shape_of(plan, *connection);
+  shape.local_api = shape.remote_api;
+  Router(engine, connection, plan, Mode::blocking).choose(shape);
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): see the declaration
 }
 
 }  // namespace gpuyard::transfer::detail

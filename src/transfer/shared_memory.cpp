@@ -42,4 +42,17 @@ std::shared_ptr<void> map_shared_memory(int fd, std::uint64_t bytes, bool writab
   return {memory, [bytes](void* mapped) { ::munmap(mapped, bytes); }};
 }
 
+bool make_private(void* memory, int fd, std::uint64_t bytes) {
+  if (::mmap(memory, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd,
+             0) == MAP_FAILED) {
+    return false;
+  }
+  // A page shows the file until its first write, so each gets a write that changes nothing.
+  const auto page_bytes = static_cast<std::uint64_t>(::getpagesize());
+  for (std::uint64_t offset = 0; offset < bytes; offset += page_bytes) {
+    __atomic_fetch_or(static_cast<volatile char*>(memory) + offset, 0, __ATOMIC_RELAXED);
+  }
+  return true;
+}
+
 }  // namespace gpuyard::transfer::detail

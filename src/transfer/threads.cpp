@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 #include <csignal>
+#include <system_error>
 
 namespace gpuyard::transfer::detail {
 
@@ -38,6 +39,43 @@ void leave_core(int core) {
   CPU_CLR(core, &others);
   ::sched_setaffinity(0, sizeof others, &others);
   ::sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+void Background::start(std::function<void()> task) {
+  std::unique_lock lock(mutex_);
+  tasks_.push_back(std::move(task));
+  if (closed_) return run_tasks(lock);
+  for (std::thread& thread : std::exchange(finished_, {})) thread.join();
+  const auto place = running_.emplace(running_.end());
+  try {
+    *place = start_thread("gpuyard-task", [this, place] {
+      std::unique_lock own_lock(mutex_);
+      run_tasks(own_lock);
+      finished_.splice(finished_.end(), running_, place);
+      idle_.notify_all();
+    });
+  } catch (const std::system_error&) {
+    running_.erase(place);
+  }
+}
+
+void Background::run_tasks(std::unique_lock<std::mutex>& lock) {
+  while (!tasks_.empty()) {
+    auto task = std::move(tasks_.front());
+    tasks_.pop_front();
+    lock.unlock();
+    task();
+    task = nullptr;
+    lock.lock();
+  }
+}
+
+void Background::close() {
+  std::unique_lock lock(mutex_);
+  idle_.wait(lock, [&] { return running_.empty(); });
+  closed_ = true;
+  for (std::thread& thread : std::exchange(finished_, {})) thread.join();
+  run_tasks(lock);
 }
 
 Flag::Flag() : fd_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {

@@ -1,7 +1,11 @@
 #pragma once
 
 #include <chrono>
+#include <condition_variable>
+#include <deque>
 #include <functional>
+#include <list>
+#include <mutex>
 #include <thread>
 
 #include "base/file.hpp"
@@ -32,6 +36,30 @@ class Flag {
 
  private:
   UniqueFd fd_;
+};
+
+/// Background runs tasks that may wait for a peer or a driver. Each task gets a thread of its own,
+/// so that a frozen peer delays no other, and no thread remains while there is no task.
+class Background {
+ public:
+  ~Background() { close(); }
+
+  /// Starts `task`, which must not throw. If the system refuses another thread, the task waits for
+  /// one that is running. After close() it runs on the calling thread.
+  void start(std::function<void()> task);
+
+  /// Waits for all tasks, including those that they start.
+  void close();
+
+ private:
+  void run_tasks(std::unique_lock<std::mutex>& lock);
+
+  std::mutex mutex_;
+  std::condition_variable idle_;
+  std::deque<std::function<void()>> tasks_;
+  std::list<std::thread> running_;
+  std::list<std::thread> finished_;
+  bool closed_ = false;
 };
 
 /// A Spinner keeps a thread awake briefly after activity, because waking a thread costs more than a

@@ -47,6 +47,9 @@ class Link {
     return nullptr;
   }
 
+  /// Returns whether prepare() would return at once, without pinning memory.
+  virtual bool is_prepared(const TransferPlan& /*plan*/) { return true; }
+
   /// Prepares a plan before it is cut into batches. Throws Unavailable to pass the plan on to the
   /// next transport.
   virtual void prepare(TransferPlan& /*plan*/) {}
@@ -75,6 +78,22 @@ class Link {
   /// arrive, so they count as stragglers.
   virtual void force_cancel(TransferJob& /*job*/) {}
 
+  /// Returns whether force_cancel() takes the peer's other requests with it.
+  [[nodiscard]] virtual bool force_cancel_disconnects() const { return false; }
+
+  /// Returns whether stragglers can reach the peer's memory even after it has been deregistered.
+  [[nodiscard]] virtual bool has_unchecked_stragglers() const { return false; }
+
+  /// Returns a number that changes while the link moves bytes for any job, and only then.
+  [[nodiscard]] virtual std::uint64_t progress() const { return progress_; }
+  void count_progress() { progress_.fetch_add(1, std::memory_order_relaxed); }
+
+  /// Returns the devices that the link uses, for the log, or "" if its name says enough.
+  [[nodiscard]] virtual std::string path() const { return ""; }
+
+  /// Returns why this link to another host does not use RDMA, or "" if it does.
+  [[nodiscard]] virtual std::string why_not_rdma() const { return "the transport has no RDMA"; }
+
   /// Returns the stream that should carry notifications, or null for the connection's control
   /// stream.
   virtual Stream* notifier() { return nullptr; }
@@ -85,6 +104,14 @@ class Link {
  private:
   BatchLimits limits_;
   CostModel cost_;
+  std::atomic<std::uint64_t> progress_ = 0;
+};
+
+/// A NoLink serves a request that carries only a notification, or whose transport is not chosen
+/// yet.
+struct NoLink final : Link {
+  NoLink() : Link({1, 1}, {30e-6, 0, 1}) {}
+  void start(const std::shared_ptr<TransferJob>& /*job*/) override {}
 };
 
 /// A Handshake is a target's reply to a peer that wants to use a transport.
@@ -100,6 +127,10 @@ struct Abilities {
   bool fences_silent_peers = true;
   /// This is true if the local side may be device memory. Otherwise such memory must be staged.
   bool moves_device_memory = false;
+  /// This is true if the initiator maps the region's pages, and keeps them when it is shut out.
+  bool maps_pages = false;
+  /// This is true if a link takes so long to make that it is made as soon as a peer is added.
+  bool connects_early = false;
 };
 
 /// Each agent has one object of each Transport. Its functions must be thread-safe.
@@ -126,6 +157,9 @@ class Transport {
 
   /// Returns, on the target of a one-sided transport, the key to a region. Throws Unavailable.
   virtual RegionKey key(const RegionEntry& /*region*/) { return {}; }
+
+  /// Starts, without waiting, what the transport must do before it can use a new region.
+  virtual void registered(const RegionPointer& /*region*/) {}
 
   /// Releases what the transport holds for a region that is deregistered and no longer in use.
   virtual void forget(const RegionEntry& /*region*/) {}

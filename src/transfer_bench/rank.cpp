@@ -23,10 +23,8 @@ AgentOptions agent_options(const BenchSettings& settings, int rank, const std::s
                        .request_timeout = settings.timeout,
                        .on_warning = observer.warning};
   if (!settings.transport.empty()) options.transports = {settings.transport};
-  // NOLINTBEGIN(concurrency-mt-unsafe): UCX takes these only from the environment. The threads
-  // that exist at this point, the team's, do not read it.
-  // UCX logs to standard output, where our results go.
-  ::setenv("UCX_LOG_FILE", "stderr", 0);
+  // UCX logs to standard output, where the results go. The team's threads do not read this.
+  ::setenv("UCX_LOG_FILE", "stderr", 0);  // NOLINT(concurrency-mt-unsafe)
   const auto devices = settings.list("device_list");
   if (devices.empty() || devices.front() == "all") return options;
   const std::string& device = devices[static_cast<std::size_t>(rank) % devices.size()];
@@ -39,13 +37,9 @@ AgentOptions agent_options(const BenchSettings& settings, int rank, const std::s
     throw InputError(fmt::format("--device_list: this host has no network or RDMA device '{}'",
                                  printable(device)));
   }
-  if (is_rdma && name == device) {
-    ::setenv("UCX_NET_DEVICES", (device + ":1").c_str(), 1);
-  } else {
-    ::setenv("UCX_NET_DEVICES", device.c_str(), 1);
-    if (is_address) options.address = device;
-  }
-  // NOLINTEND(concurrency-mt-unsafe)
+  if (is_rdma || ::if_nametoindex(name.c_str()) != 0)
+    options.network = transfer::NetworkOptions{{device}};
+  if (!is_rdma && is_address) options.address = device;
   return options;
 }
 

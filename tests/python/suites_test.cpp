@@ -39,6 +39,10 @@ TEST_F(Python, FacadeAnswersAsNixlDoes) {
   expect_pass(pytest("test_nixl_differential.py", {{"TEST_ETCD", endpoint}}));
 }
 
+TEST_F(Python, FacadeNeverWaitsForASickPeer) {
+  expect_pass(pytest("test_step_loop.py"));
+}
+
 TEST_F(Python, CompanionWinsOverNixl) {
   expect_pass(pytest("test_companion.py"));
 }

@@ -169,6 +169,37 @@ def test_a_number_cannot_name_two_files(agent, tmp_path):
             agent.register_memory([(0, 8, file.fileno(), "")], "FILE")
 
 
+def test_strided_descriptors_reach_the_file_of_their_number(agent, tmp_path):
+    agent.register_memory([(0, 8, n, f"rw,create:{tmp_path}/{n}") for n in range(1, 41)], "FILE")
+    memory = np.frombuffer(bytearray(b"abcdef"), np.uint8)
+    register(agent, memory)
+    ours = agent.prep_xfer_dlist("", np.uint64([[memory.ctypes.data, 3, 0, 3, 2]]), "DRAM")
+    files = agent.prep_xfer_dlist("agent", np.uint64([[0, 3, 30, 4, 2]]), "FILE")
+    handle = agent.make_prepped_xfer("WRITE", ours, [0, 1], files, [0, 1])
+    state = agent.transfer(handle)
+    while state == "PROC":
+        state = agent.check_xfer_state(handle)
+    written = {path.name: path.read_bytes() for path in tmp_path.iterdir() if path.stat().st_size}
+    assert written == {"30": b"abc\0def"}
+
+
+def test_only_the_ucx_back_end_opens_a_port_and_only_on_its_devices(python):
+    program = """
+        import subprocess
+        from gpuyard import nixl
+        def listening():
+            rows = subprocess.check_output(["ss", "-Hltn"], text=True).splitlines()
+            return {row.split()[3] for row in rows}
+        before = listening()
+        agent = nixl.nixl_agent("a", nixl.nixl_agent_config(backends=["POSIX"]))
+        print(listening() - before)
+        agent.create_backend("UCX", {"device_list": "lo, absent0", "num_threads": "4"})
+        print((listening() - before) - {"[::1]:5650"})
+    """
+    said = python(program, GPUYARD_TRANSFER_ADDRESS="", GPUYARD_TRANSFER_PORTS="5650-5660")
+    assert said.splitlines() == ["set()", "{'127.0.0.1:5650'}"]
+
+
 def test_a_batch_of_files_is_opened_and_closed_natively_or_not_at_all(agent, tmp_path):
     files = [(0, 8, 1000 + i, f"rw,create:{tmp_path}/{i}") for i in range(128)]
     before, calls = set(os.listdir("/proc/self/fd")), []

@@ -2,6 +2,7 @@ import asyncio
 import gc
 import mmap
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -28,20 +29,38 @@ def agent():
 
 
 @pytest.fixture
-def stalled():
-    """A request to a peer that was connected and then stopped, and that peer's process."""
+def frozen():
+    """The metadata of a peer that was stopped before anyone connected, and its process."""
     program = (
-        "import sys; from gpuyard.transfer import Agent; a = Agent('far', transports='tcp');"
+        "import sys; from gpuyard.transfer import Agent; a = Agent('far');"
         "a.allocate(4096); print(a.metadata().hex(), flush=True); sys.stdin.read()"
     )
     with subprocess.Popen([sys.executable, "-c", program], stdin=-1, stdout=-1, text=True) as child:
-        with Agent("near", transports="tcp") as near:
-            peer = near.add_peer(bytes.fromhex(child.stdout.readline()))
-            request = near.request("read", near.allocate(4096), peer, peer.regions[0])
-            child.send_signal(signal.SIGSTOP)
-            os.waitpid(child.pid, os.WUNTRACED)
-            yield request, child
+        metadata = bytes.fromhex(child.stdout.readline())
+        child.send_signal(signal.SIGSTOP)
+        os.waitpid(child.pid, os.WUNTRACED)
+        yield metadata, child
         child.kill()
+
+
+@pytest.fixture
+def limit_descriptors():
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    yield lambda count: resource.setrlimit(resource.RLIMIT_NOFILE, (count, before[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, before)
+
+
+@pytest.fixture
+def stalled(frozen):
+    """A request to a peer that was connected and then stopped, and that peer's process."""
+    metadata, child = frozen
+    child.send_signal(signal.SIGCONT)
+    with Agent("near", transports="tcp") as near:
+        peer = near.add_peer(metadata)
+        request = near.request("read", near.allocate(4096), peer, peer.regions[0])
+        child.send_signal(signal.SIGSTOP)
+        os.waitpid(child.pid, os.WUNTRACED)
+        yield request, child
 
 
 class OnlyDLPack:
@@ -249,6 +268,53 @@ def test_cancelling_the_task_cancels_the_request(stalled):
         request.post().finish()
 
 
+def test_a_thousand_tasks_await_a_frozen_peer_with_few_descriptors(
+    agent, frozen, limit_descriptors
+):
+    metadata, child = frozen
+    local, peer = agent.allocate(4096), agent.add_peer(metadata)
+    limit_descriptors(128)
+
+    async def main():
+        # The loop must run to resume the peer, so a call that blocked it would fail instead.
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(agent.write(local, peer, peer.regions[0]), 0.05)
+        asyncio.get_running_loop().call_later(0.2, child.send_signal, signal.SIGCONT)
+        writes = [agent.write(local, peer, peer.regions[0], b"done") for _ in range(1000)]
+        await asyncio.gather(*writes)
+        return {write.poll() for write in writes}
+
+    assert asyncio.run(main()) == {State.DONE}
+
+
+def test_running_out_of_descriptors_is_not_blamed_on_the_peer(agent, frozen, limit_descriptors):
+    limit_descriptors(3)
+    with pytest.raises(gpuyard.Error, match="ulimit -n") as failure:
+        agent.add_peer(frozen[0]).connect()
+    assert not isinstance(failure.value, gpuyard.PeerLost)
+
+
+def test_a_second_thread_that_deregisters_waits_for_the_first(agent):
+    region = agent.register(bytearray(8))
+    program = (
+        "import sys; from gpuyard.transfer import Agent; a = Agent('far');"
+        "p = a.add_peer(bytes.fromhex(sys.argv[1])); a.write(a.allocate(8), p, p.regions[0]);"
+        "print(flush=True); sys.stdin.read()"
+    )
+    command = [sys.executable, "-c", program, agent.metadata().hex()]
+    with subprocess.Popen(command, stdin=-1, stdout=-1) as child:
+        child.stdout.readline()
+        child.send_signal(signal.SIGSTOP)
+        os.waitpid(child.pid, os.WUNTRACED)
+        threads = [threading.Thread(target=region.deregister, args=[60]) for _ in range(2)]
+        for thread in threads:
+            thread.start()
+            thread.join(0.2)
+        waiting = [thread.is_alive() for thread in threads]
+        child.kill()
+    assert waiting == [True, True]
+
+
 def test_a_wait_lets_other_threads_run(stalled):
     request, child = stalled
     threading.Timer(0.05, child.send_signal, [signal.SIGCONT]).start()
@@ -263,11 +329,13 @@ def test_exit_is_clean_with_waiting_threads_and_forked_children(python):
         from gpuyard.transfer import Agent
         agent = Agent("a")
         region = agent.register(bytearray(64))
+        itself = agent.itself
         if os.fork() == 0:
-            try:
-                agent.metadata()
-            except gpuyard.Error as error:
-                print(error)
+            for call in (agent.metadata, itself.connect):
+                try:
+                    call()
+                except gpuyard.Error as error:
+                    print(error)
             sys.exit()
         print(os.wait()[1])
         def wait():
@@ -280,6 +348,7 @@ def test_exit_is_clean_with_waiting_threads_and_forked_children(python):
             threading.Thread(target=wait, daemon=True).start()
     """
     assert python(program).splitlines() == [
+        "this was made before a fork, and works only in the parent",
         "this was made before a fork, and works only in the parent",
         "0",
     ]

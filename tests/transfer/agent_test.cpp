@@ -80,7 +80,7 @@ TEST(Agent, WorksWithoutUcxAndSaysSoWhenItIsWanted) {
       run_gpuyard({"transfer", "bench", "--backend", "UCX", "--max_block_size", "4K"},
                   {{"GPUYARD_UCX_LIBRARY", "/nonexistent/libucp.so.0"}});
   EXPECT_EQ(outcome.status, 3) << outcome;
-  EXPECT_THAT(outcome.err, HasSubstr("ucx: libucp.so.0 is not installed"));
+  EXPECT_THAT(outcome.err, HasSubstr("libucp.so.0 is not installed"));
 }
 
 TEST_F(TwoAgents, NameWhatIsWrongWithARequest) {
@@ -189,6 +189,20 @@ TEST_F(TwoAgents, CopyWithinOneAgent) {
   EXPECT_EQ(a.contents().substr(0, 8), "selfself");
   EXPECT_THAT(a.agent.take_notifications(), ElementsAre(Notification{"a", "note"}));
   EXPECT_EQ(a.agent.add_peer(a.agent.metadata()).incarnation(), a.agent.self().incarnation());
+}
+
+TEST_F(TwoAgents, RefuseACopyThatOverlapsItself) {
+  const auto copy = [&](const DescriptorList& from, const DescriptorList& to) {
+    return a.agent.request(Operation::write, from, a.agent.self(), to);
+  };
+  const auto at = [&](std::uint64_t offset) { return a.region.slice(offset, 8); };
+  EXPECT_ERROR(copy(at(0), at(7)), InputError, "overlap");
+  EXPECT_ERROR(copy({at(0), at(16)}, {at(16), at(32)}), InputError, "overlap");
+  copy({at(0), at(0), at(24)}, {at(8), at(16), at(24)}).run();
+
+  const Region alias = b.agent.register_host(a.start, a.size);
+  a.agent.add_peer(b.agent.metadata());
+  EXPECT_ERROR(write(at(0), at(4)), InputError, "overlap");
 }
 
 TEST_F(TwoAgents, DeliverNotificationsInOrderAndSignalThem) {

@@ -118,10 +118,10 @@ TEST_P(DeviceMemory, IsStagedOverAUcxWithoutItsModuleWithAWarning) {
   if (GetParam() == "cpu") {
     EXPECT_THAT(warnings, IsEmpty());
   } else {
-    EXPECT_THAT(
-        warnings,
-        ElementsAre(HasSubstr(GetParam() == "hip" ? "no ROCm module, so device memory is staged"
-                                                  : "no CUDA module, so device memory is staged")));
+    EXPECT_THAT(warnings,
+                ElementsAre(::testing::AllOf(
+                    HasSubstr("GPU memory is staged through the host"),
+                    HasSubstr(GetParam() == "hip" ? "no ROCm module" : "no CUDA module"))));
   }
 }
 
@@ -158,6 +158,20 @@ TEST_P(Ipc, JoinsTwoGpusInOneProcessAndInTwo) {
   EXPECT_EQ(summary(check_against_the_model(local, neighbour, neighbour.agent.metadata())), "ipc");
   RemoteEnd remote({.bytes = bytes, .memory = to_string(other)});
   EXPECT_EQ(summary(check_against_the_model(local, remote, remote.metadata())), "ipc");
+}
+
+TEST_P(Ipc, IsRequiredOnDemandAndItsRouteIsLoggedOnce) {
+  std::vector<std::string> routes;
+  AgentOptions options = options_for();
+  options.on_route = [&](std::string_view route) { routes.emplace_back(route); };
+  const ScopedVariable required("GPUYARD_TRANSFER_REQUIRE_DIRECT", "1");
+  DeviceEnd local("local", device(), options);
+  DeviceEnd direct("direct", device(), options_for());
+  DeviceEnd staged("staged", device(), options_for({"tcp"}));
+  check_against_the_model(local, direct, direct.agent.metadata());
+  EXPECT_THAT(routes, ElementsAre(HasSubstr("agent 'local' reaches 'direct' over ipc")));
+  EXPECT_ERROR(check_against_the_model(local, staged, staged.agent.metadata()), Unavailable,
+               "GPU memory is staged through the host (ipc: the peer does not allow it");
 }
 
 TEST_P(Ipc, LeavesGpusOfDifferentVendorsToStaging) {

@@ -177,6 +177,37 @@ TEST_P(Failures, AStalledPeerMeetsTheDeadline) {
   pair.request(Operation::read, 8).run();
 }
 
+TEST(Shm, NoByteLandsInMemoryThatOutlivesItsRegistration) {
+  LocalEnd target("target", large, options_for({"shm"}));
+  const auto memory = target.region.share_memory();
+  RemoteEnd writer({.bytes = large, .transports = {"shm"}});
+  writer.ask("write_forever", to_base64(target.agent.metadata()));
+  writer.stall();
+  target.region.deregister(Deadline::after(Seconds(0.1)));
+  EXPECT_TRUE(target.contents() == std::string(large, '\xee')) << "the contents stay";
+  std::fill_n(target.start, large, '\0');
+  writer.resume();
+  EXPECT_THAT(writer.answer(), AnyOf(Json("failed"), Json("peer lost")));
+  EXPECT_TRUE(target.contents() == std::string(large, '\0'));
+}
+
+TEST(Ucx, AllocatedMemoryStaysForAsLongAsASilentPeerMayWriteToIt) {
+  NEEDS(have_ucx(), "UCX's headers");
+  const ScopedVariable transports("UCX_TLS", "tcp");
+  Agent agent("target", options_for({"ucx"}));
+  Region region = agent.allocate(mib);
+  const std::weak_ptr<void> memory = region.share_memory();
+  RemoteEnd writer({.transports = {"ucx"}});
+  writer.ask("write_forever", to_base64(agent.metadata()));
+  writer.stall();
+  EXPECT_THROW(region.deregister(Deadline::after(Seconds(0.05))), Timeout);
+  region = {};
+  EXPECT_FALSE(memory.expired());
+  writer.resume();
+  EXPECT_EQ(writer.answer(), Json("failed"));
+  EXPECT_TRUE(eventually([&] { return memory.expired(); }));
+}
+
 TEST(Cma, NeverWritesIntoAProcessThatMerelyHasThePid) {
   Pair pair(options_for({"cma"}), {});
   Request request = pair.request(Operation::write);

@@ -103,7 +103,7 @@ TEST_F(RawFrames, GarbageAndOversizedFramesCloseThatConnectionAlone) {
 }
 
 TEST_F(RawFrames, SilentCallersLockNobodyOut) {
-  std::vector<UniqueFd> silent(200);
+  std::vector<UniqueFd> silent(300);
   for (UniqueFd& socket : silent) socket = dial();
   EXPECT_EQ(refusal(log_in().get(), FrameKind::write, {id, 0, 1}), "");
   EXPECT_TRUE(is_closed_by_peer(silent.front().get()));

@@ -208,9 +208,10 @@ TEST(Bench, SpansTwoNodesUnderTheRealSrun) {
     NEEDS_PROGRAM(program);
   const ScratchDirectory directory;
   const auto argv = command(one_size + "--meeting_folder " + directory.path().native());
-  const Outcome outcome = run_program({source_directory() / "tests/system/slurm-cluster", "2",
-                                       "srun -N2 --ntasks-per-node 2 " + join(argv, " ")},
-                                      {{"GPUYARD_TRANSFER_ADDRESS", std::nullopt}});
+  const Outcome outcome =
+      run_program({source_directory() / "tests/system/slurm-cluster", "2",
+                   "srun -N2 --ntasks-per-node 2 " + join(argv, " ")},
+                  {{"GPUYARD_TRANSFER_ADDRESS", std::nullopt}, {"UCX_NET_DEVICES", std::nullopt}});
   EXPECT_EQ(only_row(outcome)["transport"], Json("tcp"));
   EXPECT_EQ(outcome.json()["ranks"].at(0)["host"], Json("gpu1"));
   EXPECT_EQ(outcome.json()["ranks"].at(3)["host"], Json("gpu2"));
@@ -288,7 +289,8 @@ TEST_F(BenchWindows, MeetAtASocketAcrossTwoHosts) {
   host.wire_to(far, "10.1.0.1/24", "10.1.0.2/24");
   const std::string flags = one_size + "--runtime_type ASIO --asio_address 10.1.0.1";
   const Variables variables{{"GPUYARD_TRANSFER_TOKEN", "secret"},
-                            {"GPUYARD_TRANSFER_ADDRESS", std::nullopt}};
+                            {"GPUYARD_TRANSFER_ADDRESS", std::nullopt},
+                            {"UCX_NET_DEVICES", std::nullopt}};
   EXPECT_THAT(bench(flags).err, HasSubstr("needs the same secret"));
   auto near = in_another_window(flags, variables);
   const Host::Visit visit(far);

@@ -22,14 +22,25 @@ namespace gpuyard::transfer {
 
 class Bucket;
 
+/// NetworkOptions say how an agent uses the network. They mirror the parameters of NIXL's UCX back
+/// end.
+struct NetworkOptions {
+  /// The agent uses only these network interfaces and RDMA devices, such as "eth1" or "mlx5_0:1".
+  /// If the list is empty, it uses those in UCX_NET_DEVICES, or else all.
+  std::vector<std::string> devices;
+  /// UCX takes these settings, such as "RCACHE_ENABLE=n,MAX_RMA_RAILS=4". Its variables win.
+  std::string ucx_settings;
+};
+
 struct AgentOptions {
   /// The agent may use these transports. If the list is empty, it may use those in
   /// GPUYARD_TRANSPORTS, or else all.
   std::vector<std::string> transports;
-  /// Peers connect at this IP address or network interface. If it is empty, they connect at
-  /// GPUYARD_TRANSFER_ADDRESS, or else at any address of this host.
+  /// Peers connect at these IP addresses or network interfaces, which commas separate. If it is
+  /// empty, they connect at GPUYARD_TRANSFER_ADDRESS, or else at the devices of `network`.
   std::string address;
-  /// Peers connect at this port. The default picks a free one; set it if a firewall needs that.
+  /// Peers connect at this port, or at the first free one from here to `last_port`. The default
+  /// takes the range in GPUYARD_TRANSFER_PORTS, or else any free port.
   std::uint16_t port = 0;
   /// Peers need this secret in addition to the metadata. If it is empty, the agent uses
   /// GPUYARD_TRANSFER_TOKEN, or else no token.
@@ -48,6 +59,17 @@ struct AgentOptions {
   /// This function is called from any thread, once for each distinct warning. If it is not set,
   /// warnings go to standard error.
   std::function<void(std::string_view)> on_warning;
+  /// This function is called from any thread, once for each route to each peer.
+  std::function<void(std::string_view)> on_route;
+  std::uint16_t last_port = 0;
+  /// Without these options the agent opens no port until open_network() is called.
+  std::optional<NetworkOptions> network = NetworkOptions{};
+  /// If this is true, a request's timeout counts only the time in which its transport moves nothing
+  /// for that peer, so that a long queue on a slow link is no failure.
+  bool timeout_counts_stalls = false;
+  /// If this is true, or GPUYARD_TRANSFER_REQUIRE_DIRECT is 1, a request fails where it would stage
+  /// GPU memory or pass over an RDMA device. Otherwise such a route is a warning.
+  bool require_direct = false;
 };
 
 struct TransportInfo {
@@ -80,6 +102,10 @@ class Agent {
   void close();
 
   [[nodiscard]] const std::string& name() const;
+
+  /// Starts listening, if the agent was made without AgentOptions::network. Metadata from before
+  /// this call does not reach the agent from another host.
+  void open_network(const NetworkOptions& network);
 
   /// Returns the transports that are built in and allowed, the best first.
   [[nodiscard]] std::vector<TransportInfo> transports() const;
@@ -118,20 +144,22 @@ class Agent {
   /// that it already knows.
   [[nodiscard]] std::string partial_metadata(std::span<const Region* const> regions) const;
 
-  /// Loads metadata without connecting. A new incarnation of a known name replaces the old one.
-  /// Throws InputError, and then changes nothing.
+  /// Loads metadata, and starts connecting in the background. A new incarnation of a known name
+  /// replaces the old one. Throws InputError, and then changes nothing.
   Peer add_peer(std::string_view metadata);
 
   [[nodiscard]] std::optional<Peer> find_peer(std::string_view peer_name) const;
 
   /// Ends the requests to a peer and disconnects from it. Returns false if there is no such peer.
-  bool remove_peer(std::string_view peer_name);
+  /// With Mode::background this waits for no write, and notifications that were posted without data
+  /// have another second to reach the peer.
+  bool remove_peer(std::string_view peer_name, Mode mode = Mode::blocking);
 
   /// Returns this agent as a peer, for files, objects, and copies between its own regions.
   [[nodiscard]] Peer self() const;
 
   /// These look up the regions of a list once. They throw NotRegistered unless every descriptor
-  /// lies within one region.
+  /// lies within one region. The keys to a peer's regions are then fetched in the background.
   [[nodiscard]] PreparedList prepare(const DescriptorList& local) const;
   [[nodiscard]] PreparedList prepare(const Peer& peer, const DescriptorList& remote) const;
 
@@ -139,13 +167,17 @@ class Agent {
   /// necessary, and picks the transport. Descriptors move in no particular order. With empty lists
   /// the request carries only a notification. Throws InputError, PeerLost, or Unavailable if no
   /// transport fits.
+  ///
+  /// With Mode::background this never waits for the peer, for UCX or for memory to be pinned. The
+  /// request can be posted at once, and an error that is not known yet becomes its final state.
   [[nodiscard]] Request request(Operation operation, const DescriptorList& local, const Peer& peer,
-                                const DescriptorList& remote);
+                                const DescriptorList& remote, Mode mode = Mode::blocking);
 
   [[nodiscard]] Request request(Operation operation, const PreparedList& local,
                                 std::span<const std::uint64_t> local_indices,
                                 const PreparedList& remote,
-                                std::span<const std::uint64_t> remote_indices);
+                                std::span<const std::uint64_t> remote_indices,
+                                Mode mode = Mode::blocking);
 
   /// Sends a message, and returns once it is in the peer's queue. Throws as Request::finish() does.
   void notify(const Peer& peer, std::string message);

@@ -47,8 +47,8 @@ class EtcdDirectory {
   void withdraw();
 
   /// Waits for the agent `name` to publish, and loads its metadata. From then on, its new metadata
-  /// is loaded as it appears. When its entry is removed, Agent::find_peer() no longer finds it.
-  /// Throws Timeout.
+  /// is loaded as it appears. Agent::find_peer() no longer finds it once it has withdrawn its
+  /// entry, or has lost both its lease and its connection to this agent. Throws Timeout.
   Peer fetch(std::string_view name, Deadline deadline, std::string_view label = "");
 
  private:

@@ -15,8 +15,8 @@ struct MetadataAddress {
 };
 
 /// A MetadataServer gives an agent's metadata to its callers, and loads the metadata that they
-/// send. Callers must prove that they hold the agent's token. Without a token, every user of this
-/// host is admitted.
+/// send. Callers must prove that they hold the agent's token. Without a token, only the same user
+/// of this host is admitted.
 class MetadataServer {
  public:
   /// Starts serving. Port 0 picks a free port. Throws InputError for an address other than loopback

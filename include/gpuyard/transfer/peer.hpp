@@ -21,6 +21,9 @@ class PeerLost : public Unavailable {
   using Unavailable::Unavailable;
 };
 
+/// Mode says whether a call waits for a peer, or leaves that to one of the agent's threads.
+enum class Mode : std::uint8_t { blocking, background };
+
 /// A Peer is one incarnation of another agent. After that agent restarts, the handle fails with
 /// PeerLost.
 class Peer {
@@ -35,7 +38,8 @@ class Peer {
   /// registration.
   [[nodiscard]] std::vector<Descriptor> regions() const;
 
-  /// Connects now instead of at the first request. Throws PeerLost.
+  /// Waits for the connection, which the agent began to make when the peer was added. Throws
+  /// PeerLost, and does so at once while the latest attempt has failed.
   void connect() const;
 
   /// Returns false before the first connection, and after that connection has broken.

@@ -46,9 +46,13 @@ class Region {
   /// Returns null for other regions.
   [[nodiscard]] std::shared_ptr<void> share_memory() const;
 
+  /// Declares that the memory must not change, so that this agent refuses to read into it.
+  void mark_immutable() const;
+
   /// Ends every request that uses the region, here and in peers. After this returns, no request
   /// touches the memory again. Throws Timeout if a silent peer may still do so, which only `ipc`
-  /// and `ucx` allow; the destructor warns instead. In either case the handle is empty afterwards.
+  /// and `ucx` allow; the destructor warns instead. The library then keeps whatever memory it
+  /// owns, and a later call waits again. In either case the handle is empty afterwards.
   void deregister(Deadline deadline = Deadline::after(default_timeout));
 
  private:

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "gpuyard/deadline.hpp"
 #include "gpuyard/transfer/region.hpp"
@@ -14,6 +15,7 @@ namespace gpuyard::transfer {
 
 namespace detail {
 class TransferJob;
+class Completions;
 }  // namespace detail
 
 /// `read` brings the remote side to the local one, and `write` the reverse.
@@ -96,6 +98,14 @@ class Request {
   /// until the deadline.
   bool cancel(Deadline deadline = Deadline::after(default_timeout));
 
+  /// Ends the request as cancel() does, but waits at most 20 ms for a silent peer, and the
+  /// destructor then does not wait at all. No byte of a read lands after this returns. What a write
+  /// has sent may still land, and on `ucx` the write stays in progress until then.
+  void abandon();
+
+  /// Returns whether a post has begun and has not ended. Unlike poll(), this does no work.
+  [[nodiscard]] bool in_progress() const;
+
   /// Returns true if no byte of any earlier post can still arrive. A false result can become true
   /// later, when a stalled peer answers.
   [[nodiscard]] bool fenced() const;
@@ -111,17 +121,41 @@ class Request {
   /// agent, rather than because it died or restarted.
   [[nodiscard]] bool peer_was_removed() const;
 
-  [[nodiscard]] const Route& route() const;
   [[nodiscard]] Telemetry telemetry() const;
+
+  /// For a request of Mode::background, these wait until its transport has been chosen, and throw
+  /// what Agent::request() would have thrown.
+  [[nodiscard]] const Route& route() const;
   [[nodiscard]] Estimate estimate() const;
 
  private:
   friend class Agent;
+  friend class CompletionQueue;
   Request(std::shared_ptr<detail::TransferEngine> engine, std::shared_ptr<detail::TransferJob> job);
   [[nodiscard]] detail::TransferJob& job() const;
 
   std::shared_ptr<detail::TransferEngine> engine_;
   std::shared_ptr<detail::TransferJob> job_;
+};
+
+/// A CompletionQueue tells an event loop of the end of any number of requests through one
+/// descriptor. It is thread-safe.
+class CompletionQueue {
+ public:
+  CompletionQueue();
+
+  /// Queues `tag` when the request's current post ends, or at once if none is in progress.
+  void watch(const Request& request, std::uint64_t tag);
+
+  /// Returns the tags that have been queued since the last call. This never waits.
+  std::vector<std::uint64_t> take();
+
+  /// Returns a descriptor for poll() or epoll that is readable while tags are waiting. Do not read
+  /// or close it.
+  [[nodiscard]] int fd() const;
+
+ private:
+  std::shared_ptr<detail::Completions> completions_;
 };
 
 }  // namespace gpuyard::transfer

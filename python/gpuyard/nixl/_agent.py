@@ -8,7 +8,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, TypeVar, Union
 
@@ -17,9 +17,9 @@ from .._errors import Error, InputError, NameConflict, RequestActive
 from ..transfer import Agent, State
 from . import _types as nixl
 from ._backends import DEFAULT_PARAMETERS, PLUGINS, Backends, memories_of
-from ._environment import warn_of_ignored_variables
+from ._environment import agent_options, warn_of_ignored_variables
 from ._exchange import Exchange
-from ._lists import DescriptorList, indices_of, nixlRegDList, nixlXferDList, packed
+from ._lists import DescriptorList, indices_of, nixlRegDList, nixlXferDList
 from ._registry import Registry, kind_of
 from ._types import DEFAULT_COMM_PORT, nixl_errors, nixl_mem_t, nixl_status_t, nixl_xfer_op_t
 
@@ -35,6 +35,9 @@ _FAILURES: dict[State, type[Exception]] = {
     State.PEER_LOST: nixl.nixlRemoteDisconnectError,
 }
 _handles = itertools.count(1)
+
+# Engines call the facade from the loop that steps the model, so it never waits for a peer.
+_IN_BACKGROUND = True
 
 
 @dataclass
@@ -70,7 +73,7 @@ def _require(descs: object, kind: type[DescriptorList]) -> None:
 
 
 def _deliver_notifications(agent: Agent) -> None:
-    """A farewell is often the last thing before a connection is ended."""
+    """A notification is often the last thing that a program sends before it ends."""
     end = time.monotonic() + 1
     for notification in agent._in_flight.requests.copy():
         notification.wait(max(0, end - time.monotonic()))
@@ -95,12 +98,12 @@ class nixlAgent:
             raise ValueError("an agent needs a name")
         warn_of_ignored_variables()
         with nixl_errors():
-            self.native = Agent(name)
+            self.native = Agent(name, network=False, **agent_options())
             self._exchange = Exchange(
                 self.native, config.listenPort if config.useListenThread else None
             )
         self._agent = self.native._native
-        self._backends = Backends()
+        self._backends = Backends(self.native)
         self._registry = Registry(self._agent, self._backends)
         self._has_telemetry = _wants_telemetry(config.captureTelemetry)
         self._lists = _Handles[_Prepared]()
@@ -156,8 +159,7 @@ class nixlAgent:
         with nixl_errors():
             if isinstance(rest[0], nixl_mem_t):
                 memory, rows, *rest = rest
-                table = memoryview(packed(rows, 5)).cast("Q", rows.shape) if len(rows) else ()
-                listed = _native.DescriptorList([(kind_of(memory), table, 5)])
+                listed = self._registry.strided_list(memory, rows)
             else:
                 descs, *rest = rest
                 _require(descs, nixlXferDList)
@@ -191,6 +193,8 @@ class nixlAgent:
             self._peer(there.peer)
         plugin = self._backend_for([here.memory, there.memory], backend)
         writes = operation == nixl_xfer_op_t.NIXL_WRITE
+        if isinstance(local_indices, Sized) and len(local_indices) == 0:
+            raise nixl.nixlInvalidParamError("no index is given; use send_notif() to move no data")
         with nixl_errors():
             request = self._agent.select(
                 writes,
@@ -198,9 +202,8 @@ class nixlAgent:
                 indices_of(local_indices),
                 there.native,
                 indices_of(remote_indices),
+                _IN_BACKGROUND,
             )
-        if request.route()[0] == "none":
-            raise nixl.nixlInvalidParamError("no index is given; use send_notif() to move no data")
         return self._keep(_Transfer(request, there.peer, plugin, notif_msg or None))
 
     def createXferReq(
@@ -218,7 +221,8 @@ class nixlAgent:
         plugin = self._backend_for([local_descs.getType(), remote_descs.getType()], backend)
         with nixl_errors():
             here, there = map(self._registry.native_list, (local_descs, remote_descs))
-            request = self._agent.request(operation == nixl_xfer_op_t.NIXL_WRITE, here, peer, there)
+            writes = operation == nixl_xfer_op_t.NIXL_WRITE
+            request = self._agent.request(writes, here, peer, there, _IN_BACKGROUND)
         return self._keep(_Transfer(request, remote_agent, plugin, notif_msg or None))
 
     def postXferReq(self, reqh: int, notif_msg: Text = "") -> nixl_status_t:
@@ -255,7 +259,8 @@ class nixlAgent:
 
     def estimateXferCost(self, reqh: int) -> tuple[int, int, nixl.nixl_cost_t]:
         """Microseconds, and a margin that is wide until like requests have been timed."""
-        seconds, measured = self._transfers[reqh].request.estimate()
+        with nixl_errors():
+            seconds, measured = self._transfers[reqh].request.estimate()
         time_us = math.ceil(seconds * 1e6)
         return time_us, 0 if measured else time_us, nixl.nixl_cost_t.NIXL_COST_ANALYTICAL_BACKEND
 
@@ -263,8 +268,10 @@ class nixlAgent:
         return self._backends.handle_of(self._transfers[reqh].backend)
 
     def releaseXferReq(self, reqh: int) -> nixl_status_t:
-        """One that is in progress is cancelled."""
-        self._transfers.pop(reqh, None)
+        """Cancels the request if it is in progress, without waiting for a silent peer."""
+        transfer = self._transfers.pop(reqh, None)
+        if transfer and not self._agent.is_forked and transfer.request.in_progress():
+            transfer.request.abandon()
         return _SUCCESS
 
     # Notifications
@@ -283,7 +290,7 @@ class nixlAgent:
         peer = self._peer(remote_agent)
         nothing = _native.DescriptorList(())
         with nixl_errors():
-            request = self._agent.request(True, nothing, peer, nothing)
+            request = self._agent.request(True, nothing, peer, nothing, _IN_BACKGROUND)
             state = request.post(msg, None)
         if state not in _STATUSES:
             raise self._failure(_Transfer(request, remote_agent, "UCX", msg), state)
@@ -318,9 +325,8 @@ class nixlAgent:
     def invalidateRemoteMD(self, remote_agent: Text) -> nixl_status_t:
         if self._ended.is_set():
             return _SUCCESS
-        _deliver_notifications(self.native)
         with nixl_errors():
-            removed = self._agent.remove_peer(remote_agent)
+            removed = self._agent.remove_peer(remote_agent, _IN_BACKGROUND)
         return _SUCCESS if removed else nixl_status_t.NIXL_ERR_NOT_FOUND
 
     def checkRemoteMD(self, remote_agent: Text, descs: nixlXferDList) -> nixl_status_t:
@@ -383,5 +389,8 @@ class nixlAgent:
         state = State(number)
         if transfer.request.peer_was_removed():
             return nixl.nixlNotFoundError(transfer.request.error())
+        if state is not State.NOT_POSTED and not transfer.request.fenced():
+            # Engines take a disconnection to mean that they may reuse the peer's blocks.
+            return nixl.nixlBackendError(f"{transfer.request.error()}; sent bytes may still land")
         kind = _FAILURES.get(state, nixl.nixlBackendError)
         return kind(transfer.request.error() or "the request has not been posted")

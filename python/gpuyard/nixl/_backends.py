@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 
-from ..transfer import Bucket
+from ..transfer import Agent, Bucket
 from ._lists import Row
 from ._types import (
     nixl_errors,
@@ -50,7 +50,7 @@ def refuse_if_unsupported(plugin: str) -> None:
 def memories_of(plugin: str) -> list[str]:
     refuse_if_unsupported(plugin)
     if plugin not in PLUGINS:
-        raise nixlNotFoundError(f"{plugin!r} is none of the back ends {', '.join(PLUGINS)}")
+        raise nixlNotFoundError(f"{plugin!r} is not a back end; choose from {', '.join(PLUGINS)}")
     return [memory.name for memory in PLUGINS[plugin]]
 
 
@@ -79,7 +79,8 @@ def object_key(row: Row) -> bytes:
 class Backends:
     """Those that an agent has created. A handle is a place in PLUGINS, from 1."""
 
-    def __init__(self) -> None:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
         self.parameters: dict[str, dict[str, str]] = {}
         self._bucket: Bucket | None = None
 
@@ -89,6 +90,12 @@ class Backends:
             raise TypeError("a back end's parameters are strings")
         if plugin in self.parameters:
             raise nixlInvalidParamError(f"the agent has a {plugin} back end already")
+        if plugin == "UCX":
+            devices = parameters.get("device_list") or parameters.get("ucx_devices", "")
+            with nixl_errors():
+                self._agent.open_network(
+                    devices.replace(",", " ").split(), parameters.get("engine_config", "")
+                )
         self.parameters[plugin] = dict(parameters)
         return self.handle_of(plugin)
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import functools
+import logging
+import math
 import os
 from typing import Any
 
+from .._errors import InputError
 from .logging import get_logger
 
 # NIXL has no variables for these files, so the facade takes Dynamo's, and then etcdctl's.
@@ -14,6 +17,27 @@ _ETCD_TLS = {
     "certificate_file": ("ETCD_AUTH_CLIENT_CERT", "ETCDCTL_CERT"),
     "key_file": ("ETCD_AUTH_CLIENT_KEY", "ETCDCTL_KEY"),
 }
+
+
+def _seconds(variable: str, default: float) -> float:
+    text = os.environ.get(variable, "").strip()
+    try:
+        seconds = float(text or default)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise InputError(f"{variable} is {text!r}, which is not a positive number of seconds")
+    return seconds
+
+
+def agent_options() -> dict[str, Any]:
+    """NIXL has no timeouts, so the facade's end only a transfer that makes no progress."""
+    return {
+        "connect_timeout": _seconds("GPUYARD_TRANSFER_CONNECT_TIMEOUT", 10),
+        "request_timeout": _seconds("GPUYARD_TRANSFER_TIMEOUT", 60),
+        "timeout_counts_stalls": True,
+        "log_routes": get_logger("gpuyard").isEnabledFor(logging.INFO),
+    }
 
 
 def etcd_endpoints() -> list[str]:

@@ -8,13 +8,14 @@ import sys
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from .. import _native
 from .._errors import Unavailable
 from ..transfer._descriptors import kind_number
 from ..transfer._memory import memory_of
 from ._backends import Backends, object_key
-from ._lists import DescriptorList, Row, nixlRegDList
+from ._lists import DescriptorList, Row, nixlRegDList, packed
 from ._types import (
     nixl_errors,
     nixl_mem_t,
@@ -118,6 +119,15 @@ class Registry:
             start, _, device = max(descs, key=lambda row: row[1])[:3]
             rows = [row[:3] if row[1] else (start, 0, device) for row in descs]
         return _native.DescriptorList([(kind_of(descs.getType()), rows, 3)])
+
+    def strided_list(self, memory: nixl_mem_t, rows: Any) -> _native.DescriptorList:
+        """Takes an array of address, length, device, stride and count."""
+        table: object = memoryview(packed(rows, 5)).cast("Q", rows.shape) if len(rows) else ()
+        if self._opened and memory == nixl_mem_t.FILE_SEG:
+            table = [
+                (*run[:2], self._opened.get(run[2], run[2]), *run[3:]) for run in rows.tolist()
+            ]
+        return _native.DescriptorList([(kind_of(memory), table, 5)])
 
     def close(self) -> None:
         self._registered.clear()

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import threading
 import weakref
 from collections.abc import Iterable
 from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from .. import _native
-from .._errors import InputError
+from .._errors import InputError, Timeout
 from ._descriptors import native_list
 from ._handles import Peer, Prepared, Region
 from ._memory import hold_size, memory_of
 from ._request import InFlight, Request
-from ._waiting import readable, slices
+from ._waiting import in_event_loop, readable, slices
 
 if TYPE_CHECKING:
     from ._servers import Bucket
@@ -29,7 +31,7 @@ class Notification(NamedTuple):
 def _position(word: str, choices: object) -> int:
     words = get_args(choices)
     if word not in words:
-        raise InputError(f"{word!r} is none of {', '.join(words)}")
+        raise InputError(f"{word!r} is not a valid choice; choose from {', '.join(words)}")
     return words.index(word)
 
 
@@ -38,15 +40,21 @@ def _shut_down(native: _native.Agent, regions: dict[int, Region], in_flight: InF
         return
     native.close()
     in_flight.requests.clear()
+    # The agent has warned of a silent peer already, and that peer's regions keep their buffers.
     for region in list(regions.values()):
-        region.deregister()
+        with contextlib.suppress(Timeout):
+            region.deregister()
 
 
 class Agent:
-    """Thread-safe, but not in a forked child. The options are those of docs/transfer.md.
+    """An Agent is one end of any number of transfers.
+
+    It is thread-safe, and does not work in a forked child. Its options are those of the C++
+    AgentOptions. With `log_routes` it names each route to each peer once, on standard error.
 
     A side of a request is a Descriptor, a Region, a registered buffer or a part of one, a list of
-    these, or Descriptors.
+    these, or Descriptors. In a running asyncio loop, making a request never waits for the peer, and
+    a failure to connect becomes the request's final state.
     """
 
     def __init__(
@@ -61,6 +69,11 @@ class Agent:
         tcp_streams: int = 0,
         connect_timeout: float = 10,
         request_timeout: float = 60,
+        timeout_counts_stalls: bool = False,
+        last_port: int = 0,
+        network: bool = True,
+        require_direct: bool = False,
+        log_routes: bool = False,
     ) -> None:
         options = {
             "transports": [transports] if isinstance(transports, str) else list(transports),
@@ -71,17 +84,28 @@ class Agent:
             "tcp_streams": tcp_streams,
             "connect_timeout": min(connect_timeout, 1e9),
             "request_timeout": min(request_timeout, 1e9),
+            "timeout_counts_stalls": bool(timeout_counts_stalls),
+            "last_port": last_port,
+            "network": bool(network),
+            "require_direct": bool(require_direct),
+            "log_routes": bool(log_routes),
         }
         self.name = name
         self._native = _native.Agent(name, options)
         self._regions: dict[int, Region] = {}
-        self._immutable: weakref.WeakSet[Region] = weakref.WeakSet()
+        self._closing = threading.RLock()
         self._in_flight = InFlight()
         self._end = weakref.finalize(self, _shut_down, self._native, self._regions, self._in_flight)
 
     def close(self) -> None:
-        """Ends all requests, shuts peers out, and lets go of every buffer."""
-        self._end()
+        """Ends all requests, shuts peers out, and releases every buffer."""
+        with self._closing:
+            self._end()
+
+    def open_network(self, devices: Iterable[str] = (), ucx_settings: str = "") -> None:
+        """Starts listening on `devices`, if the agent was made with `network=False`."""
+        listed = [devices] if isinstance(devices, str) else list(devices)
+        self._native.open_network(listed, ucx_settings)
 
     def __enter__(self) -> Agent:
         return self
@@ -91,7 +115,7 @@ class Agent:
 
     @property
     def transports(self) -> list[str]:
-        """Those that are built in and allowed, the best first."""
+        """These are the transports that are built in and allowed, the best first."""
         return self._native.transports()
 
     def register(self, buffer: object, access: Access | None = None) -> Region:
@@ -112,51 +136,54 @@ class Agent:
         )
         region._size_hold = hold_size(buffer)
         if memory.read_only:
-            self._immutable.add(region)
+            region._native.mark_immutable()
         return region
 
     def allocate(self, nbytes: int, access: Access = "read_write") -> Region:
-        """Zeroed memory that peers on this host can map, which is the fastest way to reach it."""
+        """Allocates zeroed memory that peers on this host can map, which is the fastest way."""
         region = self._keep(self._native.allocate(nbytes, _position(access, Access)))
         region._allocated = True
         return region
 
     def register_file(self, file: int | IO[Any], offset: int = 0, nbytes: int = 0) -> Region:
-        """The remote side of a request to `itself`. With no `nbytes`, the region has no end."""
+        """Registers a file for requests to `itself`. Without `nbytes`, the region has no end."""
         fd = file if isinstance(file, int) else file.fileno()
         return self._keep(self._native.register_file(fd, offset, nbytes))
 
     def register_object(self, bucket: Bucket, key: str) -> Region:
-        """The remote side of a request to `itself`. A write replaces the object whole."""
+        """Registers an S3 object for requests to `itself`. A write replaces the whole object."""
         return self._keep(self._native.register_object(bucket._native, key, None))
 
     def metadata(self, regions: Iterable[Region] | None = None) -> bytes:
-        """What a peer needs to reach these regions, or all. It is a credential."""
+        """Returns what a peer needs to reach these regions, or all. Treat it as a credential."""
         if regions is None:
             return self._native.metadata()
         return self._native.partial_metadata([region._native for region in regions])
 
     def add_peer(self, metadata: bytes) -> Peer:
-        """Does not connect. A new incarnation of a known name replaces the old one."""
+        """Loads metadata, and connects in the background. A new incarnation replaces the old."""
         return Peer(self._native.add_peer(metadata))
 
     def find_peer(self, name: str) -> Peer | None:
+        """Returns the peer of that name, if its metadata has been loaded."""
         found = self._native.find_peer(name)
         return None if found is None else Peer(found)
 
     def remove_peer(self, name: str) -> bool:
-        return self._native.remove_peer(name)
+        """Ends the requests to a peer and disconnects. Returns False if there is no such peer."""
+        return self._native.remove_peer(name, in_event_loop())
 
     @property
     def itself(self) -> Peer:
-        """This agent as a peer: for files, objects, and copies between its own regions."""
+        """This is the agent as a peer, for files, objects, and copies between its regions."""
         return Peer(self._native.self())
 
     def request(self, operation: Operation, local: object, peer: Peer, remote: object) -> Request:
         """Pairs the sides, whose sizes must match one by one, and picks the transport."""
-        here = native_list(local)
-        writes = self._writes(operation, self._is_immutable(here))
-        made = self._native.request(writes, here, peer._native, native_list(remote))
+        writes = bool(_position(operation, Operation))
+        made = self._native.request(
+            writes, native_list(local), peer._native, native_list(remote), in_event_loop()
+        )
         return Request(made, self._in_flight)
 
     def write(
@@ -175,10 +202,8 @@ class Agent:
         """Looks up a local side, or the peer's, once for many calls of select()."""
         listed = native_list(side)
         if peer is None:
-            return Prepared(self._native.prepare_local(listed), self._is_immutable(listed))
-        # A list of `itself` can also serve as a local side.
-        immutable = peer.name == self.name and self._is_immutable(listed)
-        return Prepared(self._native.prepare_remote(peer._native, listed), immutable)
+            return Prepared(self._native.prepare_local(listed))
+        return Prepared(self._native.prepare_remote(peer._native, listed))
 
     def select(
         self,
@@ -188,32 +213,32 @@ class Agent:
         remote: Prepared,
         remote_indices: Iterable[int],
     ) -> Request:
-        """A request for the descriptors at these indices, which may be integer arrays."""
-        writes = self._writes(operation, local._immutable)
+        """Makes a request for the descriptors at these indices, which may be integer arrays."""
+        writes = bool(_position(operation, Operation))
         made = self._native.select(
-            writes, local._native, local_indices, remote._native, remote_indices
+            writes, local._native, local_indices, remote._native, remote_indices, in_event_loop()
         )
         return Request(made, self._in_flight)
 
     def notify(self, peer: Peer, message: bytes | str) -> None:
-        """Returns once the message is in the peer's queue."""
+        """Waits until the message is in the peer's queue. In asyncio, await an empty write()."""
         self.write((), peer, (), message).finish()
 
     def notifications(self, timeout: float | None = 0) -> list[Notification]:
-        """All that have arrived, oldest first. Waits up to `timeout` seconds for the first."""
+        """Returns all that have arrived, oldest first. Waits `timeout` seconds for the first."""
         for seconds in slices(timeout):
             if found := self._native.take_notifications(seconds):
                 return [Notification(*fields) for fields in found]
         return []
 
     async def receive(self) -> list[Notification]:
-        """As notifications(), and awaits the first."""
+        """Awaits the first notification, and returns all that have arrived."""
         while not (found := self.notifications()):
             await readable(self.fileno(), 0.2)  # closing the agent does not wake a reader
         return found
 
     def fileno(self) -> int:
-        """For select(): readable while notifications wait."""
+        """Returns a descriptor that is readable while notifications are waiting."""
         return self._native.fileno()
 
     def _keep(self, native: _native.Region) -> Region:
@@ -221,14 +246,3 @@ class Agent:
         region = Region(native, lambda key: regions.pop(key, None))
         regions[id(region)] = region
         return region
-
-    def _is_immutable(self, side: _native.DescriptorList) -> bool:
-        ranges = (one.descriptor for one in list(self._immutable) if id(one) in self._regions)
-        return any(side.touches(one.address, one.nbytes) for one in ranges)
-
-    @staticmethod
-    def _writes(operation: Operation, immutable: bool) -> bool:
-        writes = bool(_position(operation, Operation))
-        if immutable and not writes:
-            raise InputError("cannot read into a buffer that is read-only")
-        return writes

@@ -19,7 +19,7 @@ Table = tuple[int, object, int]
 
 def kind_number(kind: str) -> int:
     if kind not in KINDS:
-        raise InputError(f"the kind {kind!r} is none of {', '.join(KINDS)}")
+        raise InputError(f"{kind!r} is not a valid kind; choose from {', '.join(KINDS)}")
     return KINDS.index(kind)
 
 
@@ -29,14 +29,14 @@ class Descriptor:
 
     kind: Kind
     address: int
-    """In its owner's process; in a file or an object, the offset."""
+    """This is an address in the owner's process, or an offset in a file or an object."""
     nbytes: int
     id: int = 0
-    """The device's index, the file descriptor, or the object's number."""
+    """This is the device's index, the file descriptor, or the object's number."""
 
     @staticmethod
     def of(buffer: object) -> Descriptor:
-        """Of an array, a tensor or another buffer."""
+        """Describes an array, a tensor or another buffer."""
         memory = memory_of(buffer)
         kind: Kind = "device" if memory.api else "host"
         return Descriptor(kind, memory.address, memory.nbytes, memory.device)
@@ -50,7 +50,7 @@ class Descriptor:
         return Descriptor(self.kind, self.address + start, stop - start, self.id)
 
     def blocks(self, nbytes: int, stride: int | None = None) -> Descriptors:
-        """As many blocks of `nbytes` as fit, `stride` apart. Any number costs as little as one."""
+        """Lists the blocks of `nbytes` that fit, `stride` apart, at the cost of one."""
         step = nbytes if stride is None else stride
         if not 0 < nbytes <= self.nbytes or step <= 0:
             raise InputError(
@@ -82,7 +82,7 @@ class Descriptors:
 
     @staticmethod
     def from_rows(kind: Kind, rows: object, columns: int = 3) -> Descriptors:
-        """From tuples or an integer array: address, nbytes, id, and for 5 columns stride, count."""
+        """Takes rows of address, nbytes and id, and with 5 columns also stride and count."""
         packed = memoryview(_native.pack(rows, columns))
         descriptors = Descriptors()
         if packed:

@@ -22,7 +22,7 @@ class Region:
 
     @property
     def memory(self) -> memoryview:
-        """The bytes of Agent.allocate(), for numpy.frombuffer() or torch.frombuffer()."""
+        """These are the bytes of Agent.allocate(), for NumPy's or PyTorch's frombuffer()."""
         import ctypes
 
         if not self._allocated:
@@ -38,9 +38,10 @@ class Region:
         return self.descriptor.blocks(nbytes, stride)
 
     def deregister(self, timeout: float = 5) -> None:
-        """Ends every request that uses it, here and in peers, and lets go of the buffer.
+        """Ends every request that uses the region, here and in peers, and releases the buffer.
 
-        Raises Timeout if a silent peer may still touch the memory, which then is never freed.
+        Raises Timeout if a silent peer may still touch the memory. The buffer then stays alive
+        until a later call succeeds, or else for as long as the process.
         """
         try:
             self._native.deregister(timeout)
@@ -68,7 +69,7 @@ class Peer:
 
     @property
     def regions(self) -> list[Descriptor]:
-        """Those that its metadata has named so far, in the order of their registration."""
+        """These are the regions that the metadata has named, in the order of registration."""
         return [from_range(fields) for fields in self._native.regions()]
 
     @property
@@ -76,7 +77,7 @@ class Peer:
         return self._native.connected
 
     def connect(self) -> None:
-        """Connects now, and not when the first request is made."""
+        """Waits for the connection, which the agent began to make when the peer was added."""
         self._native.connect()
 
     def __repr__(self) -> str:
@@ -88,7 +89,6 @@ class Prepared:
     """A list whose regions have been looked up, for Agent.select()."""
 
     _native: _native.PreparedList
-    _immutable: bool
 
     def __len__(self) -> int:
         return self._native.size

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .. import _native
 from .._errors import Error, InputError, PeerLost, Timeout
-from ._waiting import readable, slices
+from ._waiting import ended, slices
 
 
 class State(enum.Enum):
@@ -31,12 +31,12 @@ class Route(NamedTuple):
     staged: bool
     """Device memory passes through pinned host buffers."""
     reason: str
-    """Why each better transport was passed over."""
+    """The reason says why each better transport was not used."""
 
 
 class Telemetry(NamedTuple):
     posted_at: float
-    """As time.time() gives it."""
+    """This is on the clock of time.time()."""
     post_seconds: float
     transfer_seconds: float | None
     nbytes: int
@@ -57,7 +57,7 @@ class InFlight:
 
     def add(self, request: _native.Request) -> None:
         if len(self.requests) >= self._limit:
-            self.requests -= {one for one in self.requests.copy() if one.fenced()}
+            self.requests -= {one for one in self.requests.copy() if not one.in_progress()}
             self._limit = 16 + 2 * len(self.requests)
         self.requests.add(request)
 
@@ -72,16 +72,17 @@ class Request:
     def post(
         self, notification: bytes | str | None = None, timeout: float | None = None
     ) -> Request:
-        """Starts it. The notification reaches the peer after the data, and only if all landed."""
+        """Starts the transfer. The peer gets the notification once all the data has landed."""
         if _STATES[self._native.post(notification, timeout)] is State.IN_PROGRESS:
             self._in_flight.add(self._native)
         return self
 
     def poll(self) -> State:
+        """Returns the current state without waiting."""
         return _STATES[self._native.poll()]
 
     def wait(self, timeout: float | None = None) -> State:
-        """Returns IN_PROGRESS after `timeout` seconds, and the request goes on."""
+        """Waits for the end. After `timeout` seconds this returns IN_PROGRESS instead."""
         for seconds in slices(timeout):
             state = _STATES[self._native.wait(seconds)]
             if state is not State.IN_PROGRESS:
@@ -89,6 +90,7 @@ class Request:
         return state
 
     def finish(self) -> None:
+        """Waits for the end, and raises Timeout, PeerLost or Error unless all has landed."""
         state = self.wait()
         if state is State.NOT_POSTED:
             raise InputError("the request has not been posted yet")
@@ -97,41 +99,43 @@ class Request:
             raise kind(self.error)
 
     def __await__(self) -> Generator[Any, None, None]:
-        """Cancelling the task cancels the request."""
+        """Cancelling the task cancels the request, and waits at most 20 ms for a silent peer."""
         try:
-            if self.poll() is State.IN_PROGRESS:
-                yield from readable(self.fileno()).__await__()
+            while self._native.in_progress():
+                yield from ended(self._native).__await__()
         except BaseException:
-            self.cancel(0.25)
+            self._native.abandon()
             raise
         self.finish()
 
     def cancel(self, timeout: float = 5) -> bool:
-        """Ends it, and returns `fenced`. A silent peer is waited for until the timeout."""
+        """Ends the request and returns `fenced`. This waits `timeout` seconds for a silent peer."""
         return self._native.cancel(timeout)
 
     def fileno(self) -> int:
-        """For select(): readable from the end of a post until the next post."""
+        """Returns a descriptor that is readable from the end of a post until the next post."""
         return self._native.fileno()
 
     @property
     def fenced(self) -> bool:
-        """Whether no byte of any post so far can land any more."""
+        """This is true once no byte of any earlier post can still land."""
         return self._native.fenced()
 
     @property
     def error(self) -> str:
-        """Empty unless it has ended badly."""
+        """This says why the latest post did not succeed, and is otherwise empty."""
         return self._native.error()
 
     @property
     def route(self) -> Route:
+        """This says how the bytes travel. It waits until the transport has been chosen."""
         return Route(*self._native.route())
 
     @property
     def telemetry(self) -> Telemetry:
-        """Of the latest post."""
+        """This has the times and sizes of the latest post."""
         return Telemetry(*self._native.telemetry())
 
     def estimate(self) -> Estimate:
+        """Predicts the time of the next post, from similar requests on the same route."""
         return Estimate(*self._native.estimate())

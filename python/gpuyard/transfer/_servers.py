@@ -12,7 +12,8 @@ from ._handles import Peer, Region
 class MetadataServer:
     """Hands out the agent's metadata, and loads what callers send, for as long as it is kept.
 
-    Port 0 takes a free one. An address beyond loopback needs an agent with a token.
+    Port 0 takes a free port. Unless the agent has a token, the server listens only on loopback and
+    answers only the same user.
     """
 
     def __init__(self, agent: Agent, host: str = "127.0.0.1", port: int = 8888) -> None:
@@ -36,7 +37,7 @@ def fetch_metadata(agent: Agent, host: str = "127.0.0.1", port: int = 8888) -> P
 
 
 def send_metadata(agent: Agent, host: str = "127.0.0.1", port: int = 8888) -> None:
-    """Has the server's agent load ours."""
+    """Makes the server's agent load this agent's metadata."""
     _native.send_metadata(agent._native, host, port, agent.metadata())
 
 
@@ -120,11 +121,11 @@ class Bucket:
         self._native.create()
 
     def size_of(self, key: str | bytes) -> int | None:
-        """None if there is no such object."""
+        """Returns the object's size in bytes, or None if there is no such object."""
         return self._native.sizes_of([key])[0]
 
     def sizes_of(self, keys: Iterable[str | bytes]) -> list[int | None]:
-        """As size_of(), with up to 16 keys looked up at once."""
+        """Returns size_of() each key, and looks up 16 keys at once."""
         return self._native.sizes_of(list(keys))
 
     def remove(self, key: str | bytes) -> None:

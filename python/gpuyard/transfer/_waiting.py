@@ -2,10 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
+import sys
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from .. import _native
+
+if TYPE_CHECKING:
+    import asyncio
+
+
+def in_event_loop() -> bool:
+    """Returns whether this thread runs an asyncio loop, which no call may hold up."""
+    module = sys.modules.get("asyncio.events")
+    return module is not None and module._get_running_loop() is not None
 
 
 def slices(timeout: float | None) -> Iterator[float]:
@@ -17,7 +31,7 @@ def slices(timeout: float | None) -> Iterator[float]:
 
 
 async def readable(fd: int, timeout: float | None = None) -> None:
-    """Also returns after `timeout` seconds."""
+    """Returns when `fd` is readable, or after `timeout` seconds."""
     import asyncio
 
     loop = asyncio.get_running_loop()
@@ -32,3 +46,40 @@ async def readable(fd: int, timeout: float | None = None) -> None:
             timer.cancel()
         loop.remove_reader(own)
         os.close(own)
+
+
+class _Completions:
+    """Wakes all the tasks of one loop that await requests, through one file descriptor."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.queue = _native.CompletionQueue()
+        self.waiting: dict[int, asyncio.Future[None]] = {}
+        loop.add_reader(self.queue.fileno(), self._wake)
+
+    def _wake(self) -> None:
+        for tag in self.queue.take():
+            if (future := self.waiting.get(tag)) and not future.done():
+                future.set_result(None)
+
+
+_completions: dict[asyncio.AbstractEventLoop, _Completions] = {}
+_tags = itertools.count()
+
+
+async def ended(request: _native.Request) -> None:
+    """Returns when the request's current post has ended."""
+    import asyncio
+
+    loop, tag = asyncio.get_running_loop(), next(_tags)
+    if loop not in _completions:
+        _completions[loop] = _Completions(loop)
+    completions = _completions[loop]
+    completions.waiting[tag] = loop.create_future()
+    try:
+        completions.queue.watch(request, tag)
+        await completions.waiting[tag]
+    finally:
+        del completions.waiting[tag]
+        if not completions.waiting:
+            del _completions[loop]
+            loop.remove_reader(completions.queue.fileno())

@@ -26,6 +26,7 @@ class EtcdDirectory::Impl {
         lease_(etcd_, [this](const std::string& /*lease*/) { republish(); }) {}
 
   ~Impl() {
+    if (!published_.empty()) engine_->set_published(false);
     stop_.set();
     stop_watch_.request_stop();
     if (watcher_.joinable()) watcher_.join();
@@ -40,11 +41,13 @@ class EtcdDirectory::Impl {
     const std::lock_guard lock(publishing_);
     Publication& publication = published_[std::string(label)];
     publication.metadata = std::move(metadata);
+    engine_->set_published(true);
     store(label, publication);
   }
 
   void withdraw() {
     const std::lock_guard lock(publishing_);
+    engine_->set_published(false);
     const std::string& name = engine_->identity().name;
     for (const auto& [label, publication] : std::exchange(published_, {})) {
       // A new incarnation may have taken the name since.

@@ -65,12 +65,17 @@ UniqueFd await_server(const MetadataAddress& server, Deadline deadline) {
 
 std::string call(const Agent& agent, const MetadataAddress& server, const Message& message) {
   const AgentOptions& options = agent.engine()->options();
-  const UniqueFd socket = await_server(server, Deadline::after(options.connect_timeout));
+  UniqueFd first = await_server(server, Deadline::after(options.connect_timeout));
   const auto name = fmt::format("the metadata server at {} port {}", server.host, server.port);
   Message reply{};
   try {
     const auto deadline = Deadline::after(options.connect_timeout);
-    answer_challenge(socket.get(), {.token = options.token}, agent.name(), deadline);
+    const UniqueFd socket = retry_if_cut([&] {
+      UniqueFd next = std::exchange(first, {});
+      if (!next) next = connect_tcp({server.host}, server.port, deadline);
+      answer_challenge(next.get(), {.token = options.token}, agent.name(), deadline);
+      return next;
+    });
     send_message(socket.get(), message, deadline);
     reply = receive_message(socket.get(), deadline);
   } catch (const Error& error) {
@@ -83,14 +88,16 @@ std::string call(const Agent& agent, const MetadataAddress& server, const Messag
 }  // namespace
 
 struct MetadataServer::Impl {
-  Impl(const std::shared_ptr<TransferEngine>& engine, std::vector<UniqueFd> sockets)
-      : port(port_of(sockets.front().get())),
-        listener(std::move(sockets), {.token = engine->options().token},
+  Impl(const std::shared_ptr<TransferEngine>& engine, UniqueFd listening)
+      : port(port_of(listening.get())),
+        listener({.token = engine->options().token},
                  [engine](int socket, const std::string& caller) {
                    const auto deadline = Deadline::after(engine->options().connect_timeout);
                    const Message message = receive_message(socket, deadline);
                    send_message(socket, answer(*engine, caller, message), deadline);
-                 }) {}
+                 }) {
+    listener.add(std::move(listening));
+  }
 
   std::uint16_t port;
   Listener listener;
@@ -103,9 +110,7 @@ MetadataServer::MetadataServer(const Agent& agent, const MetadataAddress& addres
         "the same secret in GPUYARD_TRANSFER_TOKEN, or listen at 127.0.0.1",
         address.host));
   }
-  std::vector<UniqueFd> sockets;
-  sockets.push_back(listen_tcp(address.host, address.port));
-  impl_ = std::make_unique<Impl>(agent.engine(), std::move(sockets));
+  impl_ = std::make_unique<Impl>(agent.engine(), listen_tcp(address.host, address.port));
 }
 
 MetadataServer::MetadataServer(MetadataServer&&) noexcept = default;

@@ -15,7 +15,7 @@ namespace gpuyard::transfer::detail {
 namespace {
 
 /// How often a waiting batch looks whether its job has failed.
-constexpr std::chrono::milliseconds glance{10};
+constexpr std::chrono::milliseconds glance{5};
 
 /// What one batch in progress owns.
 struct Slot {
@@ -52,6 +52,14 @@ class StagedLink final : public PooledLink {
           std::clamp<std::uint64_t>(plan.bytes / Lane::count + 1, Lane::min_bytes, Lane::max_bytes);
     }
     plan.cut(batch);
+  }
+
+  [[nodiscard]] std::uint64_t progress() const override {
+    return Link::progress() + host_link_->progress();
+  }
+
+  [[nodiscard]] bool force_cancel_disconnects() const override {
+    return host_link_->force_cancel_disconnects();
   }
 
   void close() override {
@@ -139,7 +147,8 @@ class StagedLink final : public PooledLink {
                                                     host_link_, std::move(plan), job.route());
     part->post({.timeout = Seconds::max()});
     while (part->wait(Deadline::after(glance)) == State::in_progress) {
-      if (const auto give_up = job.give_up()) part->cancel(*give_up);
+      if (const auto give_up = job.give_up())
+        part->fail({State::cancelled, "the request has failed"}, *give_up);
     }
     const TransferPlan& whole = job.plan();
     if (!part->fenced() && whole.writes() && whole.remote_kind != MemoryKind::device) {

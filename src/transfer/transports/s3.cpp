@@ -116,11 +116,17 @@ class S3Link final : public PooledLink {
     for (const Segment& segment : segments) pieces.push_back({segment.local_data(), segment.bytes});
     auto& [first_batch, move] = move_of(job, batch);
     const auto give_up = [&] { return job.give_up(); };
+    // Bytes that a retry moves again are no progress, or a throttled request would never time out.
+    const ObjectMove::OnProgress on_progress =
+        [this, furthest = std::size_t{0}](std::size_t bytes) mutable {
+          if (bytes > furthest) count_progress();
+          furthest = std::max(furthest, bytes);
+        };
     try {
       if (plan.writes()) {
-        move.write(batch - first_batch, pieces, give_up);
+        move.write(batch - first_batch, pieces, give_up, on_progress);
       } else {
-        move.read(segments.front().remote, pieces, give_up);
+        move.read(segments.front().remote, pieces, give_up, on_progress);
       }
     } catch (const S3Unconfirmed&) {
       job.add_straggler();

@@ -57,7 +57,8 @@ class Shm final : public Transport {
                             .remote_kinds = {MemoryKind::host},
                             .one_sided = true,
                             .always_fences = true},
-                   .rank = 20}),
+                   .rank = 20,
+                   .maps_pages = true}),
         engine_(engine) {}
 
   std::string unsupported_reason(const Shape& shape) override {

@@ -28,6 +28,12 @@ class TcpLink final : public Link {
   void hand_back() override { streams_.front()->hand_back(); }
   Stream* notifier() override { return streams_.front().get(); }
 
+  [[nodiscard]] std::uint64_t progress() const override {
+    std::uint64_t sum = 0;
+    for (const auto& stream : streams_) sum += stream->progress();
+    return sum;
+  }
+
   void cancel_pending(TransferJob& job) override {
     for (const auto& stream : streams_) stream->cancel_pending(job);
   }

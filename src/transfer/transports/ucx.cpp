@@ -1,4 +1,5 @@
-// InfiniBand, RoCE and GPU-direct, through the user's UCX. It is loaded when it is first chosen.
+// InfiniBand, RoCE and GPU-direct, through the user's UCX. It is loaded in the background, when
+// memory is first registered or a peer on another host is added.
 
 #include "transfer/transport.hpp"
 
@@ -6,6 +7,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <filesystem>
+
+#include "base/text.hpp"
 #include "transfer/connection.hpp"
 #include "transfer/engine.hpp"
 #include "transfer/transports/ucx/worker.hpp"
@@ -13,23 +18,22 @@
 namespace gpuyard::transfer::detail {
 namespace {
 
-bool has_rdma_device() {
+/// Returns whether this process can join an NVLink domain that spans hosts.
+bool has_imex_channel() {
   std::error_code error;
-  return !std::filesystem::is_empty("/dev/infiniband", error) && !error;
+  return !std::filesystem::is_empty("/dev/nvidia-caps-imex-channels", error) && !error;
 }
 
-/// Why a UCX with these memory types cannot move the regions directly, or nothing.
-std::string missing_module(const std::vector<RegionPointer>& regions, std::uint64_t memory_types) {
-  if (regions.empty() || regions.front()->range.kind != MemoryKind::device) return "";
-  const Api api = regions.front()->api;
-  if ((memory_types >> ucx_memory_type(api) & 1U) != 0) return "";
-  return api == Api::hip ? "ROCm" : "CUDA";
+bool has_module_for(const RegionRecord& region, std::uint64_t memory_types) {
+  if (region.range.kind == MemoryKind::device && region.api == Api::opencl) return false;
+  return (memory_types >> ucx_memory_type(region) & 1U) != 0;
 }
 
 class UcxLink final : public Link {
  public:
+  /// A link that only has TCP is refused if `needs_rdma`. Throws Unavailable.
   UcxLink(TransferEngine& engine, Connection& connection, std::shared_ptr<UcxWorker> worker,
-          Decoder handshake)
+          Decoder handshake, bool needs_rdma)
       : Link({4U << 20U, 256}, {5e-6, 3e-7, 1e10}),
         engine_(engine),
         connection_(connection),
@@ -37,22 +41,42 @@ class UcxLink final : public Link {
         peer_memory_types_(handshake.get<std::uint64_t>()),
         endpoint_{connection.peer_name()} {
     worker_->open(endpoint_, handshake.get_text());
+    try {
+      if (needs_rdma && !why_not_rdma().empty()) throw Unavailable(why_not_rdma());
+      // A peer that runs gpuyard 0.1.0, as in a rolling upgrade, sends no probe.
+      if (handshake.left() > 0) {
+        prove(
+            {handshake.get<std::uint64_t>(), handshake.get<std::uint64_t>(), handshake.get_text()});
+      }
+    } catch (...) {
+      worker_->cut(endpoint_);
+      throw;
+    }
   }
+  ~UcxLink() override { worker_->cut(endpoint_); }
 
   std::shared_ptr<void> attach(const RegionRecord& /*region*/, const RegionKey& key) override {
     return key.bytes.empty() ? nullptr : worker_->unpack_key(endpoint_, key.bytes);
   }
 
+  bool is_prepared(const TransferPlan& plan) override {
+    const UcxContext& context = worker_->context();
+    return std::ranges::all_of(plan.local, [&](const RegionPointer& region) {
+      return !has_module_for(*region, context.memory_types()) || context.is_settled(*region);
+    });
+  }
+
   void prepare(TransferPlan& plan) override {
-    require_module(missing_module(plan.local, worker_->memory_types()), UcxApi::get().description);
-    require_module(missing_module(plan.remote, peer_memory_types_), "the peer's UCX");
-    for (const auto& region : plan.local) worker_->map(*region);
+    require_module(plan.local, worker_->context().memory_types(), UcxApi::get().description);
+    require_module(plan.remote, peer_memory_types_, "the peer's UCX");
+    for (const auto& region : plan.local) worker_->context().pin(*region);
   }
 
   void start(const std::shared_ptr<TransferJob>& job) override { worker_->carry(endpoint_, job); }
   bool make_progress(TransferJob& /*job*/) override { return worker_->make_progress(); }
   void hand_back() override { worker_->hand_back(); }
   void close() override { worker_->cut(endpoint_); }
+  void cancel_pending(TransferJob& job) override { worker_->dequeue(endpoint_, job); }
 
   /// UCX can take an operation back only by closing its endpoint.
   void force_cancel(TransferJob& /*job*/) override {
@@ -60,16 +84,59 @@ class UcxLink final : public Link {
                                                     connection_.peer_name())});
     worker_->cut(endpoint_);
   }
+  [[nodiscard]] bool force_cancel_disconnects() const override { return true; }
+
+  /// An emulated write waits in socket buffers, and its target does not check the key.
+  [[nodiscard]] bool has_unchecked_stragglers() const override {
+    return endpoint_.has_stragglers && !why_not_rdma().empty();
+  }
+
+  [[nodiscard]] std::string path() const override { return join(endpoint_.lanes, ", "); }
+
+  [[nodiscard]] std::string why_not_rdma() const override {
+    // These are the lanes that leave the copying to a CPU. NVLink counts as RDMA.
+    const auto is_emulated = [](const std::string& lane) {
+      const std::string transport = lane.substr(0, lane.find('/'));
+      return contains(" tcp self sysv posix cma knem xpmem cuda_copy rocm_copy gdr_copy ",
+                      " " + transport + " ");
+    };
+    if (endpoint_.lanes.empty() || !std::ranges::all_of(endpoint_.lanes, is_emulated)) return "";
+    return fmt::format(
+        "{} reaches the peer only by {}; check its verbs modules, UCX_TLS and UCX_NET_DEVICES on "
+        "both hosts",
+        UcxApi::get().description, path());
+  }
 
  private:
-  void require_module(const std::string& missing, const std::string& whose) {
-    if (missing.empty()) return;
-    const auto lack = fmt::format("{} has no {} module", whose, missing);
-    engine_.warn(
-        fmt::format("{}, so device memory is staged through the host; build UCX with {} "
-                    "for GPU-direct",
-                    lack, missing));
-    throw Unavailable(lack);
+  void prove(const UcxWorker::Probe& probe) {
+    const Seconds timeout = engine_.options().connect_timeout / 4;
+    Deadline deadline = Deadline::after(timeout);
+    std::exception_ptr peer_is_sick;
+    try {
+      worker_->prove(endpoint_, probe, [&, asked = false]() mutable {
+        try {
+          if (const auto loss = connection_.loss()) loss->raise();
+          if (!deadline.passed() || std::exchange(asked, true)) return !deadline.passed();
+          // UCX is at fault only if the peer itself answers.
+          connection_.ask({.kind = FrameKind::handshake, .body = "ucx"});
+          deadline = Deadline::after(timeout);
+          return true;
+        } catch (const Error&) {
+          peer_is_sick = std::current_exception();
+          return false;
+        }
+      });
+    } catch (const Unavailable&) {
+      if (peer_is_sick) std::rethrow_exception(peer_is_sick);
+      throw;
+    }
+  }
+
+  static void require_module(const std::vector<RegionPointer>& regions, std::uint64_t memory_types,
+                             const std::string& whose) {
+    if (regions.empty() || has_module_for(*regions.front(), memory_types)) return;
+    throw Unavailable(fmt::format("{} has no {} module, which GPU-direct needs", whose,
+                                  regions.front()->api == Api::hip ? "ROCm" : "CUDA"));
   }
 
   TransferEngine& engine_;
@@ -89,11 +156,15 @@ class Ucx final : public Transport {
                             .one_sided = true},
                    .rank = 40,
                    .fences_silent_peers = false,
-                   .moves_device_memory = true}),
+                   .moves_device_memory = true,
+                   .connects_early = true}),
         engine_(engine) {}
 
   std::string unsupported_reason(const Shape& shape) override {
-    if (is_outdone()) return "there is no RDMA device, and without one tcp is faster";
+    if (engine_.network() == nullptr) return "the agent has no network back end";
+    if (is_outdone(shape.local_api == Api::cuda && shape.remote_api == Api::cuda)) {
+      return "there is no RDMA device, and without one tcp is faster";
+    }
     const auto fits = [](MemoryKind kind, std::optional<Api> api) {
       return kind == MemoryKind::host || api == Api::hip || api == Api::cuda;
     };
@@ -102,25 +173,41 @@ class Ucx final : public Transport {
   }
 
   Handshake answer_handshake(int /*socket*/) override {
-    const auto own = worker();
-    return {Encoder().put(own->memory_types()).put_text(own->address()).bytes()};
+    if (engine_.network() == nullptr) throw Unavailable("the peer has no network back end");
+    const auto own = await_briefly(nullptr);
+    Encoder encoder;
+    encoder.put(own->context().memory_types()).put_text(own->address());
+    return {encoder.put(own->probe().address)
+                .put(own->probe().value)
+                .put_text(own->probe().key)
+                .bytes()};
   }
 
   std::shared_ptr<Link> connect(Connection& connection, const std::string& handshake) override {
     return std::make_shared<UcxLink>(engine_, connection, worker(),
-                                     Decoder(handshake, "the peer's handshake"));
+                                     Decoder(handshake, "the peer's handshake"), has_tcp());
   }
 
   RegionKey key(const RegionEntry& region) override {
-    const auto own = worker();
+    UcxContext& context = worker()->context();
     // The initiator knows our memory types, and will stage.
-    const bool lacks_module = region.range.kind == MemoryKind::device &&
-                              (own->memory_types() >> ucx_memory_type(region.api) & 1U) == 0;
-    return {lacks_module ? "" : own->pack_key(region)};
+    if (!has_module_for(region, context.memory_types())) return {};
+    await_briefly(engine_.regions().find(region.id));
+    return {context.pack_key(*context.pin(region))};
+  }
+
+  void registered(const RegionPointer& region) override {
+    const bool is_device = region->range.kind == MemoryKind::device;
+    if (is_device && region->api == Api::opencl) return;
+    if (engine_.network() == nullptr || is_outdone(is_device && region->api == Api::cuda)) return;
+    std::unique_lock lock(mutex_);
+    if (!gpu_) gpu_ = gpu_of(*region);
+    to_pin_.push_back(region);
+    start_pinning(lock);
   }
 
   void forget(const RegionEntry& region) override {
-    if (const auto own = started_worker()) own->unmap(region);
+    if (const auto own = started_worker()) own->unpin(region);
   }
 
   void close() override {
@@ -128,13 +215,32 @@ class Ucx final : public Transport {
   }
 
  private:
-  [[nodiscard]] bool is_outdone() const {
-    return !has_rdma_ && engine_.find_transport("tcp") != nullptr;
+  [[nodiscard]] bool has_tcp() const { return engine_.find_transport("tcp") != nullptr; }
+
+  [[nodiscard]] bool is_outdone(bool is_cuda) const {
+    return !engine_.has_rdma_device() && !(is_cuda && has_imex_) && has_tcp();
   }
 
+  /// Starts UCX unless it is running, which can take seconds. Throws Unavailable.
   std::shared_ptr<UcxWorker> worker() {
-    const std::lock_guard lock(mutex_);
-    if (!worker_) worker_ = std::make_shared<UcxWorker>();
+    const std::lock_guard starting(starting_mutex_);
+    std::unique_lock lock(mutex_);
+    if (!worker_ && start_failure_.empty()) {
+      const UcxGpu gpu = gpu_;
+      lock.unlock();
+      std::shared_ptr<UcxWorker> started;
+      std::string failure;
+      try {
+        started = std::make_shared<UcxWorker>(engine_, gpu);
+      } catch (const Unavailable& error) {
+        failure = error.what();
+      }
+      lock.lock();
+      worker_ = std::move(started);
+      start_failure_ = std::move(failure);
+      advanced_.notify_all();
+    }
+    if (!worker_) throw Unavailable(start_failure_);
     return worker_;
   }
 
@@ -143,10 +249,60 @@ class Ucx final : public Transport {
     return worker_;
   }
 
+  /// Has UCX started and `region`, if any, pinned before the others. If that takes more than a
+  /// moment, this tells the peer to ask again.
+  std::shared_ptr<UcxWorker> await_briefly(const RegionPointer& region) {
+    std::unique_lock lock(mutex_);
+    const auto is_done = [&] {
+      return !start_failure_.empty() ||
+             (worker_ && (!region || worker_->context().is_settled(*region)));
+    };
+    if (!is_done()) {
+      if (to_pin_.empty() || to_pin_.front().lock() != region) to_pin_.push_front(region);
+      start_pinning(lock);
+      if (!advanced_.wait_for(lock, std::chrono::milliseconds(20), is_done)) {
+        throw Unavailable(std::string(still_preparing));
+      }
+    }
+    if (!worker_) throw Unavailable("the peer cannot start it: " + start_failure_);
+    return worker_;
+  }
+
+  void start_pinning(std::unique_lock<std::mutex>& lock) {
+    if (std::exchange(is_pinning_, true)) return;
+    lock.unlock();
+    engine_.background().start([this] { pin_all(); });
+    lock.lock();
+  }
+
+  void pin_all() {
+    std::unique_lock lock(mutex_);
+    while (!to_pin_.empty() && !engine_.is_closed()) {
+      const RegionPointer region = to_pin_.front().lock();
+      to_pin_.pop_front();
+      lock.unlock();
+      try {
+        UcxContext& context = worker()->context();
+        if (region && has_module_for(*region, context.memory_types())) context.pin(*region);
+      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a request reports it
+      }
+      lock.lock();
+      advanced_.notify_all();
+    }
+    is_pinning_ = false;
+  }
+
   TransferEngine& engine_;
-  const bool has_rdma_ = has_rdma_device();
-  std::mutex mutex_;
+  const bool has_imex_ = has_imex_channel();
+  std::mutex starting_mutex_;
+
+  std::mutex mutex_;  ///< This mutex is never held for long.
+  std::condition_variable advanced_;
   std::shared_ptr<UcxWorker> worker_;
+  std::string start_failure_;
+  UcxGpu gpu_;
+  std::deque<std::weak_ptr<RegionEntry>> to_pin_;
+  bool is_pinning_ = false;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "transfer/wire/challenge.hpp"
 
 #include <sys/random.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -17,6 +18,15 @@ constexpr std::string_view magic = "gpuyard1";
 constexpr std::size_t nonce_bytes = 32;
 constexpr std::size_t proof_bytes = 32;
 constexpr std::size_t opening_bytes = magic.size() + sizeof(std::uint64_t) + nonce_bytes;
+
+// A server sends one of these in place of its proof.
+constexpr std::string_view wrong_proof = "refused: the proof is not right ";
+constexpr std::string_view wrong_user = "refused: it is not the same user";
+static_assert(wrong_proof.size() == proof_bytes && wrong_user.size() == proof_bytes);
+
+constexpr const char* other_user_advice =
+    "without a token, both ends must run as the same user on one host; otherwise give both the "
+    "same secret in GPUYARD_TRANSFER_TOKEN";
 
 Libcrypto load_libcrypto() {
   const auto library = SharedLibrary::open({"libcrypto.so.3", "libcrypto.so.1.1", "libcrypto.so"});
@@ -87,7 +97,8 @@ std::string sha256(std::string_view message) {
   return result;
 }
 
-std::string challenge_caller(int socket, const Credential& credential, Deadline deadline) {
+std::string challenge_caller(int socket, const Credential& credential, Deadline deadline,
+                             const std::function<void()>& admit) {
   std::string transcript(magic);
   transcript += bytes_of(credential.incarnation);
   transcript += random_bytes(nonce_bytes);
@@ -101,32 +112,63 @@ std::string challenge_caller(int socket, const Credential& credential, Deadline 
   transcript += head + name;
   if (!same_proof(receive_exactly(socket, proof_bytes, deadline),
                   proof(credential, "caller" + transcript))) {
+    send_all(socket, wrong_proof, deadline);
     throw Error("the caller failed the challenge");
   }
+  if (credential.is_public() && peer_user(socket) != ::geteuid()) {
+    send_all(socket, wrong_user, deadline);
+    throw Error("the caller is another user");
+  }
+  admit();
   send_all(socket, proof(credential, "server" + transcript), deadline);
   return name;
 }
 
 void answer_challenge(int socket, const Credential& credential, std::string_view own_name,
                       Deadline deadline) {
-  std::string transcript = receive_exactly(socket, opening_bytes, deadline);
-  if (!transcript.starts_with(magic)) throw Error("what listens there is not a gpuyard agent");
+  std::string transcript;
+  try {
+    transcript = receive_exactly(socket, opening_bytes, deadline);
+  } catch (const Cursor::Closed&) {
+    throw WrongListener("what listens there closed the connection");
+  }
+  if (!transcript.starts_with(magic))
+    throw WrongListener("what listens there is not a gpuyard agent");
   if (!std::string_view(transcript)
            .substr(magic.size())
            .starts_with(bytes_of(credential.incarnation))) {
-    throw Error("another agent listens there now; load its new metadata");
+    throw WrongListener("another agent listens there now; load its new metadata");
+  }
+  // What a caller sends to a metadata server is a credential too.
+  if (credential.is_public() && peer_user(socket).value_or(::geteuid()) != ::geteuid()) {
+    throw Error(std::string("another user listens there; ") + other_user_advice);
   }
   const std::string answer = random_bytes(nonce_bytes) + Encoder().put_text(own_name).bytes();
   transcript += answer;
-  send_all(socket, answer + proof(credential, "caller" + transcript), deadline);
+  std::string verdict;
   try {
-    if (!same_proof(receive_exactly(socket, proof_bytes, deadline),
-                    proof(credential, "server" + transcript))) {
-      throw Error("it failed the challenge, so it is not the agent that it claims to be");
-    }
+    send_all(socket, answer + proof(credential, "caller" + transcript), deadline);
+    verdict = receive_exactly(socket, proof_bytes, deadline);
   } catch (const Cursor::Closed&) {
+    throw ChallengeCut();
+  }
+  if (verdict == wrong_proof) {
     throw Error("it refused our proof; both ends need the same GPUYARD_TRANSFER_TOKEN");
   }
+  if (verdict == wrong_user) throw Error(std::string("it refused this user; ") + other_user_advice);
+  if (!same_proof(verdict, proof(credential, "server" + transcript))) {
+    throw WrongListener("it failed the challenge, so it is not the agent that it claims to be");
+  }
+}
+
+Greeting challenge_greeting(Credential credential, std::string own_name, Deadline deadline,
+                            std::stop_token stop) {
+  auto exchange = [credential = std::move(credential), own_name = std::move(own_name), deadline,
+                   stop](int socket) {
+    const std::stop_callback interrupt(stop, [socket] { ::shutdown(socket, SHUT_RDWR); });
+    answer_challenge(socket, credential, own_name, deadline);
+  };
+  return {opening_bytes, std::move(exchange), std::move(stop)};
 }
 
 }  // namespace gpuyard::transfer::detail

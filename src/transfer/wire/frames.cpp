@@ -3,7 +3,7 @@
 namespace gpuyard::transfer::detail {
 
 void FrameHeader::validate() const {
-  if (magic != expected_magic || kind > FrameKind::from_device) throw InputError("not a frame");
+  if (magic != expected_magic || kind > FrameKind::stragglers) throw InputError("not a frame");
   if (extent_count > max_extents || body_bytes > max_body_bytes) {
     throw InputError("an oversized frame");
   }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/file.hpp"
@@ -25,6 +26,13 @@ inline constexpr std::size_t max_attached = 128;
 /// In `revoke` and `release`, this value stands in place of a region's id.
 inline constexpr std::uint64_t every_region = 0;
 
+/// An `unavailable` reply with this text means that the initiator should ask again. The target does
+/// not wait for the work, because notifications would queue behind it.
+inline constexpr std::string_view still_preparing = "it is still starting UCX or pinning memory";
+
+/// A `handshake` with this body asks whether the target still means to be listed in a directory.
+inline constexpr std::string_view listing_question = "listed?";
+
 enum class FrameKind : std::uint16_t {
   write,
   read,
@@ -35,6 +43,7 @@ enum class FrameKind : std::uint16_t {
   bounce,     ///< This asks for a new pinned buffer near that region, for the lane in the body.
   to_device,  ///< This copies that lane's buffer to the extents.
   from_device,
+  stragglers,  ///< The initiator is disconnecting, but what it has sent may still land.
 };
 
 enum class ReplyKind : std::uint32_t {

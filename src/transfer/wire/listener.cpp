@@ -6,93 +6,123 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "base/process.hpp"
 #include "transfer/wire/socket.hpp"
 
 namespace gpuyard::transfer::detail {
 namespace {
 
 constexpr Seconds challenge_timeout{10};
-constexpr std::ptrdiff_t max_challenged = 128;
+
+/// Further callers wait in the kernel's queue.
+constexpr std::size_t max_challenged = 256;
+
+/// Callers who say nothing must not be able to lock out one who will. So one that has been silent
+/// for this long makes room for the next, and tries again if it was merely slow.
+constexpr Seconds silence{0.25};
 
 }  // namespace
 
-Listener::Listener(std::vector<UniqueFd> sockets, Credential credential, Handler handler)
-    : sockets_(std::move(sockets)),
-      credential_(std::move(credential)),
+Listener::Listener(Credential credential, Handler handler)
+    : credential_(std::move(credential)),
       handler_(std::move(handler)),
       thread_(start_thread("gpuyard-listen", [this] { accept_all(); })) {}
 
 Listener::~Listener() {
-  stop_.set();
+  {
+    const std::lock_guard lock(mutex_);
+    stopped_ = true;
+  }
+  changed_.set();
   thread_.join();
-  // A forked child may hold copies, which closing would leave open.
-  for (const auto& socket : sockets_) ::shutdown(socket.get(), SHUT_RDWR);
-  for (const auto& client : clients_) ::shutdown(client.socket.get(), SHUT_RDWR);
+  for (const auto& socket : sockets_) ::shutdown(socket.fd.get(), SHUT_RDWR);
+  for (const auto& client : clients_) ::shutdown(client.fd.get(), SHUT_RDWR);
   for (auto& client : clients_) client.thread.join();
 }
 
+void Listener::add(UniqueFd socket) {
+  const std::lock_guard lock(mutex_);
+  sockets_.emplace_back(std::move(socket));
+  changed_.set();
+}
+
+Listener::Client* Listener::client_in_the_way() {
+  if (challenged_ < max_challenged) return nullptr;
+  return &*std::ranges::find_if(clients_, &Client::challenged);
+}
+
 void Listener::accept_all() {
-  std::vector<pollfd> watched{{.fd = stop_.fd(), .events = POLLIN},
-                              {.fd = someone_left_.fd(), .events = POLLIN}};
-  for (const auto& socket : sockets_) watched.push_back({.fd = socket.get(), .events = POLLIN});
-  while (watched[0].revents == 0) {
-    if (::poll(watched.data(), watched.size(), -1) <= 0) continue;
-    if (watched[1].revents != 0) reap_finished();
-    for (std::size_t i = 2; i < watched.size(); ++i) {
+  for (std::unique_lock lock(mutex_); !stopped_; lock.lock()) {
+    std::vector<pollfd> watched{{.fd = changed_.fd(), .events = POLLIN}};
+    int timeout = -1;
+    if (const Client* oldest = client_in_the_way(); oldest && !oldest->silent_at.passed()) {
+      timeout = std::min(oldest->silent_at, Deadline::after(silence)).poll_milliseconds();
+    } else {
+      for (const auto& socket : sockets_) watched.push_back({socket.fd.get(), POLLIN, 0});
+    }
+    lock.unlock();
+    if (::poll(watched.data(), watched.size(), timeout) <= 0) continue;
+    if (watched[0].revents != 0) reap_finished();
+    for (std::size_t i = 1; i < watched.size(); ++i) {
       if (watched[i].revents != 0) accept_from(watched[i].fd);
     }
   }
 }
 
 void Listener::accept_from(int listening) {
+  std::unique_lock lock(mutex_);
+  Client* const oldest = client_in_the_way();
+  if (oldest != nullptr && !oldest->silent_at.passed()) return;
   UniqueFd socket(::accept4(listening, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (!socket) {
     // Out of descriptors, the connection stays pending, and would keep this thread spinning.
-    if (errno != EAGAIN) wait_readable(stop_.fd(), Deadline::after(Seconds(0.05)));
+    const bool is_pending = errno != EAGAIN;
+    lock.unlock();
+    if (is_pending) std::this_thread::sleep_for(std::chrono::milliseconds(20));
     return;
   }
-  const std::lock_guard lock(mutex_);
-  make_room();
-  Client& client = clients_.emplace_back();
-  client.socket = std::move(socket);
+  if (oldest != nullptr) {
+    end_challenge(*oldest);
+    ::shutdown(oldest->fd.get(), SHUT_RDWR);
+  }
+  Client& client = clients_.emplace_back(std::move(socket));
   try {
     client.thread = start_thread("gpuyard-serve", [this, &client] { serve(client); });
+    ++challenged_;
   } catch (const std::system_error&) {
     clients_.pop_back();
   }
 }
 
-void Listener::make_room() {
-  // Callers who say nothing must not be able to lock out one who will.
-  if (std::ranges::count_if(clients_, &Client::challenged) < max_challenged) return;
-  Client& oldest = *std::ranges::find_if(clients_, &Client::challenged);
-  oldest.challenged = false;
-  ::shutdown(oldest.socket.get(), SHUT_RDWR);
+void Listener::end_challenge(Client& client) {
+  if (std::exchange(client.challenged, false) && challenged_-- == max_challenged) changed_.set();
 }
 
 void Listener::serve(Client& client) {
-  const int socket = client.socket.get();
+  const int socket = client.fd.get();
   try {
     tune(socket);
-    const auto caller = challenge_caller(socket, credential_, Deadline::after(challenge_timeout));
     {
       const std::lock_guard lock(mutex_);
-      client.challenged = false;
+      client.silent_at = Deadline::after(silence);
     }
-    handler_(socket, caller);
+    const auto admit = [&] {
+      const std::lock_guard lock(mutex_);
+      end_challenge(client);
+    };
+    handler_(socket,
+             challenge_caller(socket, credential_, Deadline::after(challenge_timeout), admit));
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the caller sees it close
   }
   ::shutdown(socket, SHUT_RDWR);
   const std::lock_guard lock(mutex_);
-  client.challenged = false;
+  end_challenge(client);
   client.gone = true;
-  someone_left_.set();
+  changed_.set();
 }
 
 void Listener::reap_finished() {
   const std::lock_guard lock(mutex_);
-  someone_left_.clear();
+  changed_.clear();
   clients_.remove_if([](Client& client) {
     if (client.gone) client.thread.join();
     return client.gone;

@@ -16,17 +16,29 @@ class Listener {
   /// is shut down.
   using Handler = std::function<void(int socket, const std::string& caller)>;
 
-  Listener(std::vector<UniqueFd> sockets, Credential credential, Handler handler);
+  Listener(Credential credential, Handler handler);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
 
   /// Shuts every connection down, and waits for its handler.
   ~Listener();
 
+  /// Starts accepting from a listening socket.
+  void add(UniqueFd socket);
+
  private:
-  struct Client {
-    UniqueFd socket;
+  struct Socket {
+    explicit Socket(UniqueFd descriptor) : fd(std::move(descriptor)) {}
+
+    UniqueFd fd;
+    ClosedInChildren closed_in_children{fd.get()};
+  };
+
+  struct Client : Socket {
+    using Socket::Socket;
+
     std::thread thread;
+    Deadline silent_at = Deadline::never();  ///< From then on, the client may have to make room.
     bool challenged = true;  ///< The client has been neither admitted nor refused yet.
     bool gone = false;
   };
@@ -34,15 +46,19 @@ class Listener {
   void accept_all();
   void accept_from(int listening);
   void serve(Client& client);
-  void make_room();
+  void end_challenge(Client& client);
+
+  /// Returns the client that must go before another is accepted, or null if there is room.
+  Client* client_in_the_way();
   void reap_finished();
 
-  const std::vector<UniqueFd> sockets_;
   const Credential credential_;
   const Handler handler_;
-  Flag stop_;
-  Flag someone_left_;
+  Flag changed_;
   std::mutex mutex_;
+  bool stopped_ = false;
+  std::size_t challenged_ = 0;
+  std::list<Socket> sockets_;
   std::list<Client> clients_;
   std::thread thread_;
 };

@@ -27,20 +27,22 @@ void Session::serve() {
       answer();
       regions_.clear();
     }
+  } catch (const Cursor::Closed&) {
+    finish(true);
   } catch (const std::exception&) {
-    finish();
+    finish(false);
   }
 }
 
 void Session::await(short events) {
   std::array<pollfd, 2> watched{
-      {{.fd = socket_, .events = events}, {.fd = wakeup_.fd(), .events = POLLIN}}};
+      {{.fd = socket_, .events = events}, {.fd = wakeup_ ? wakeup_->fd() : -1, .events = POLLIN}}};
   // Asking the socket itself would take its lock from the side that fills it.
   while (spinner_.again()) {
     if (::poll(watched.data(), 1, 0) > 0) return;
   }
   ::poll(watched.data(), watched.size(), -1);
-  if (watched[1].revents != 0) wakeup_.clear();
+  if (watched[1].revents != 0) wakeup_->clear();
 }
 
 void Session::receive(void* data, std::size_t bytes) {
@@ -99,6 +101,9 @@ void Session::answer() {
         break;
       case FrameKind::release:
         release(frame_.extents.at(0).region);
+        break;
+      case FrameKind::stragglers:
+        peer_has_stragglers_ = true;
         break;
       case FrameKind::bounce:
         text = renew_bounce();

@@ -26,9 +26,10 @@ class Session {
   void revoke(std::uint64_t region);
 
   /// Waits, after revoke(), until neither this session's thread nor the peer touches the region. A
-  /// peer that is still silent at the deadline is disconnected. Returns false if even that does not
-  /// stop the peer.
-  bool fence(std::uint64_t region, Deadline deadline);
+  /// peer that is still silent at the deadline is disconnected if that helps. If the peer may touch
+  /// the region even so, this says how, and keeps `token` for as long as it may.
+  std::optional<Exposure> fence(std::uint64_t region, Deadline deadline,
+                                const std::shared_ptr<void>& token);
 
   [[nodiscard]] const std::string& caller() const { return caller_; }
 
@@ -43,6 +44,15 @@ class Session {
 
    private:
     std::atomic<std::uint64_t>& touches_;
+  };
+
+  /// A Granted is a region that the peer holds keys to, and says what those keys allow.
+  struct Granted {
+    RegionPointer region;
+    bool disconnecting_helps = false;
+    bool mapped = false;       ///< The peer keeps the pages when it is disconnected.
+    bool unstoppable = false;  ///< Only the peer itself can stop using this key.
+    std::shared_ptr<void> token;
   };
 
   struct Bounce {
@@ -60,7 +70,8 @@ class Session {
   void release(std::uint64_t region);
   std::string renew_bounce();
   void stage();
-  void finish();
+  void finish(bool peer_closed);
+  [[nodiscard]] bool await_own_thread(Deadline deadline) const;
 
   /// Checks the frame's extents, and records their regions. Throws Error.
   void check_extents(MemoryKind kind, bool writes);
@@ -85,6 +96,7 @@ class Session {
   std::vector<RegionEntry*> region_of_extent_;
   Cursor cursor_;
   Spinner spinner_;
+  bool peer_has_stragglers_ = false;
   std::map<std::string, Handshake> handshakes_;
   std::map<std::uint32_t, Bounce> bounces_;
   std::vector<std::shared_ptr<void>> kept_until_reply_;
@@ -92,13 +104,15 @@ class Session {
   /// This count is odd while the thread accesses registered memory.
   std::atomic<std::uint64_t> touches_ = 0;
   std::atomic<bool> has_revocations_ = false;
-  Flag wakeup_;
+  /// Only a session with grants needs this descriptor. Its thread makes it, under the mutex.
+  std::unique_ptr<Flag> wakeup_;
 
   std::mutex mutex_;
   std::condition_variable released_;
-  /// This says for each granted region whether disconnecting the peer fences it.
-  std::unordered_map<std::uint64_t, bool> granted_;
+  std::unordered_map<std::uint64_t, Granted> granted_;
   std::vector<std::uint64_t> revocations_;
+  bool overdue_ = false;       ///< The peer has left a revocation unanswered for long.
+  bool disconnected_ = false;  ///< This end has shut the socket down.
   bool finished_ = false;
 };
 

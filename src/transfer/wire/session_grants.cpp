@@ -17,6 +17,10 @@ Transport& Session::named_transport() const {
 }
 
 std::string Session::answer_handshake() {
+  if (frame_.body == listing_question) {
+    if (!engine_.is_published()) throw Unavailable("it has withdrawn its metadata");
+    return "";
+  }
   Transport& transport = named_transport();
   if (!handshakes_.contains(transport.name())) {
     handshakes_.emplace(transport.name(), transport.answer_handshake(socket_));
@@ -31,6 +35,7 @@ std::string Session::attach(std::vector<int>& descriptors) {
     throw Error("the request for keys is out of order");
   }
   Encoder keys;
+  std::vector<std::uint64_t> undo;
   for (const Extent& extent : frame_.extents) {
     RegionPointer region;
     {
@@ -40,10 +45,21 @@ std::string Session::attach(std::vector<int>& descriptors) {
       if (!region || region->access == Access::local_only || engine_.is_closed()) {
         throw Error("the region is not registered, or no longer");
       }
-      granted_.try_emplace(region->id, true).first->second &=
-          transport.abilities().fences_silent_peers;
+      if (!wakeup_) wakeup_ = std::make_unique<Flag>();
+      const Abilities& abilities = transport.abilities();
+      const auto [entry, is_new] = granted_.try_emplace(region->id, Granted{region});
+      if (is_new) undo.push_back(region->id);
+      entry->second.disconnecting_helps |= abilities.fences_silent_peers;
+      entry->second.mapped |= abilities.maps_pages;
+      entry->second.unstoppable |= !abilities.fences_silent_peers;
     }
-    const RegionKey key = transport.key(*region);
+    RegionKey key;
+    try {
+      key = transport.key(*region);
+    } catch (const Error&) {
+      for (const std::uint64_t id : undo) release(id);  // the peer gets none of these keys
+      throw;
+    }
     keys.put_text(key.bytes).put(static_cast<std::uint8_t>(key.fd >= 0));
     if (key.fd >= 0) descriptors.push_back(key.fd);
     kept_until_reply_.push_back(key.keeps_fd);
@@ -52,9 +68,11 @@ std::string Session::attach(std::vector<int>& descriptors) {
 }
 
 void Session::release(std::uint64_t region) {
+  decltype(granted_) dropped_outside_the_lock;
   const std::lock_guard lock(mutex_);
-  if (region == every_region) granted_.clear();
-  granted_.erase(region);
+  if (region == every_region) dropped_outside_the_lock.swap(granted_);
+  dropped_outside_the_lock.insert(granted_.extract(region));
+  overdue_ = false;
   released_.notify_all();
 }
 
@@ -63,7 +81,7 @@ void Session::revoke(std::uint64_t region) {
   if (region == every_region ? granted_.empty() : !granted_.contains(region)) return;
   revocations_.push_back(region);
   has_revocations_ = true;
-  wakeup_.set();
+  wakeup_->set();
 }
 
 void Session::send_revocations() {
@@ -74,33 +92,74 @@ void Session::send_revocations() {
   for (const std::uint64_t region : regions) reply({.kind = ReplyKind::revoke, .value = region});
 }
 
-bool Session::fence(std::uint64_t region, Deadline deadline) {
+bool Session::await_own_thread(Deadline deadline) const {
   // Our own thread needs only to come back from one non-blocking call or one device copy.
-  const Deadline own_deadline = std::max(deadline, Deadline::after(default_timeout));
+  deadline = std::max(deadline, Deadline::after(default_timeout));
   for (const std::uint64_t seen = touches_; seen % 2 == 1 && touches_ == seen;) {
-    if (own_deadline.passed()) return false;
+    if (deadline.passed()) return false;
     std::this_thread::sleep_for(std::chrono::microseconds(20));
   }
-  const auto is_meant = [&](const auto& grant) {
-    return region == every_region || grant.first == region;
-  };
+  return true;
+}
+
+std::optional<Exposure> Session::fence(std::uint64_t region, Deadline deadline,
+                                       const std::shared_ptr<void>& token) {
+  if (!await_own_thread(deadline)) {
+    keep_forever(token);
+    return Exposure{caller_};
+  }
+  const Stopwatch waited;
   std::unique_lock lock(mutex_);
   const auto let_go = [&] {
     return finished_ || (region == every_region ? granted_.empty() : !granted_.contains(region));
   };
-  if (let_go() || released_.wait_until(lock, deadline.when(), let_go)) return true;
-  const bool stoppable = std::ranges::all_of(
-      granted_, [&](const auto& grant) { return !is_meant(grant) || grant.second; });
-  ::shutdown(socket_, SHUT_RDWR);
-  const auto soon = Deadline::after(default_timeout).when();
-  return released_.wait_until(lock, soon, [&] { return finished_; }) && stoppable;
+  // Otherwise each of a frozen peer's regions would wait the whole time again.
+  if (overdue_) deadline = std::min(deadline, Deadline::after(Seconds(0.05)));
+  if (let_go() || released_.wait_until(lock, deadline.when(), let_go)) return std::nullopt;
+  overdue_ = overdue_ || waited.seconds() >= 1;
+
+  Granted meant{.disconnecting_helps = region == every_region};
+  for (auto& [id, granted] : granted_) {
+    if (region != every_region && id != region) continue;
+    meant.disconnecting_helps |= granted.disconnecting_helps;
+    meant.mapped |= granted.mapped;
+    meant.unstoppable |= granted.unstoppable;
+    if (token && granted.unstoppable) granted.token = token;
+  }
+  if (meant.disconnecting_helps) {
+    disconnected_ = true;
+    ::shutdown(socket_, SHUT_RDWR);
+    const auto soon = Deadline::after(default_timeout).when();
+    if (!released_.wait_until(lock, soon, [&] { return finished_; })) {
+      keep_forever(token);
+      return Exposure{caller_};
+    }
+  }
+  if (!meant.mapped && !meant.unstoppable) return std::nullopt;
+  return Exposure{caller_, !meant.unstoppable};
 }
 
-void Session::finish() {
+void Session::finish(bool peer_closed) {
+  // An initiator stops within half of this time once its frames go unacknowledged.
+  constexpr Seconds partition_timeout{60};
   handshakes_.clear();
+  std::unique_lock lock(mutex_);
+  // A peer that closes the connection itself has let go of our memory, or has died.
+  if (!peer_closed || disconnected_ || peer_has_stragglers_) {
+    const Deadline until = disconnected_ ? Deadline::never() : Deadline::after(partition_timeout);
+    for (const auto& [id, granted] : granted_) {
+      if (!granted.mapped && !granted.unstoppable) continue;
+      granted.region->expose({caller_, !granted.unstoppable, until});
+      if (granted.token) keep_forever(granted.token);
+      if (granted.region->is_staging) keep_forever(granted.region);
+    }
+  }
+  auto grants = std::exchange(granted_, {});
+  lock.unlock();
+  grants.clear();
   for (const auto& [number, bounce] : bounces_) engine_.discard(*bounce.region);
   bounces_.clear();
-  const std::lock_guard lock(mutex_);
+  lock.lock();
   finished_ = true;
   released_.notify_all();
 }

@@ -1,18 +1,24 @@
 #include "transfer/wire/socket.hpp"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <fmt/format.h>
-#include <ifaddrs.h>
-#include <net/if.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <memory>
+#include <mutex>
+#include <set>
+#include <thread>
 
 #include "base/text.hpp"
 #include "transfer/wire/cursor.hpp"
@@ -90,6 +96,8 @@ UniqueFd try_to_listen(Address address) {
 /// Connections that have been started and have not answered.
 class Attempts {
  public:
+  explicit Attempts(const Greeting& greeting) : greeting_(greeting) {}
+
   void start(Address address) {
     UniqueFd socket = open_socket(address);
     if (!socket ||
@@ -97,38 +105,53 @@ class Attempts {
       error_ = errno;
       return;
     }
-    watched_.push_back({.fd = socket.get(), .events = POLLOUT});
+    // A stranger that accepts and says nothing, or too little, never counts as an answer.
+    if (greeting_.exchange)
+      set_option(socket.get(), SOL_SOCKET, SO_RCVLOWAT, greeting_.opening_bytes);
+    const short events = greeting_.exchange ? POLLIN : POLLOUT;
+    watched_.push_back({.fd = socket.get(), .events = events});
     sockets_.push_back(std::move(socket));
   }
 
   /// Empty once all have failed, or at the deadline.
   UniqueFd first_to_answer(Deadline deadline) {
-    while (!sockets_.empty() && !deadline.passed()) {
-      if (::poll(watched_.data(), watched_.size(), deadline.poll_milliseconds()) <= 0) continue;
+    while (!sockets_.empty() && !deadline.passed() && !greeting_.stop.stop_requested()) {
+      constexpr int stop_check_milliseconds = 50;
+      const int timeout = std::min(deadline.poll_milliseconds(), stop_check_milliseconds);
+      if (::poll(watched_.data(), watched_.size(), timeout) <= 0) continue;
       const auto ready = std::ranges::find_if(watched_, &pollfd::revents) - watched_.begin();
       UniqueFd socket = std::move(sockets_[ready]);
       sockets_.erase(sockets_.begin() + ready);
       watched_.erase(watched_.begin() + ready);
       socklen_t size = sizeof error_;
       ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error_, &size);
-      if (error_ == 0) return socket;
+      if (error_ == 0 && greet(socket.get())) return socket;
     }
     return {};
   }
 
-  [[nodiscard]] int error() const { return sockets_.empty() ? error_ : ETIMEDOUT; }
+  [[nodiscard]] std::string error() const {
+    if (sockets_.empty() && !stranger_.empty()) return stranger_;
+    return errno_text(sockets_.empty() ? error_ : ETIMEDOUT);
+  }
 
  private:
+  bool greet(int socket) try {
+    set_option(socket, SOL_SOCKET, SO_RCVLOWAT, 1);
+    tune(socket);
+    if (greeting_.exchange) greeting_.exchange(socket);
+    return true;
+  } catch (const WrongListener& error) {
+    stranger_ = error.what();
+    return false;
+  }
+
+  const Greeting& greeting_;
+  std::string stranger_;
   std::vector<UniqueFd> sockets_;
   std::vector<pollfd> watched_;
   int error_ = EDESTADDRREQ;
 };
-
-std::string numeric_host(const sockaddr* address, socklen_t size) {
-  std::array<char, NI_MAXHOST> text{};
-  ::getnameinfo(address, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-  return text.data();
-}
 
 Address own_address(int socket) {
   Address own;
@@ -136,9 +159,37 @@ Address own_address(int socket) {
   return own;
 }
 
-int megabits_of(const std::string& interface) {
-  const auto text = read_file("/sys/class/net/" + interface + "/speed", 64);
-  return parse_integer<int>(trim(text.value_or(""))).value_or(0);
+/// These are the sockets of every ClosedInChildren.
+struct ParentSockets {
+  static ParentSockets& get() {
+    static ParentSockets* const sockets = [] {
+      ::pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); }, close_in_child);
+      return new ParentSockets;  // threads may use it while the process exits
+    }();
+    return *sockets;
+  }
+
+  /// Each number stays taken, because the child's copy of its owner may yet close it.
+  static void close_in_child() {
+    const UniqueFd nothing(::open("/dev/null", O_RDWR | O_CLOEXEC));
+    for (const int socket : get().numbers) ::dup3(nothing.get(), socket, O_CLOEXEC);
+    get().mutex.unlock();
+  }
+
+  std::mutex mutex;
+  std::set<int> numbers;
+};
+
+/// Fills in one end of a connection for sock_diag.
+void describe_end(const Address& address, __be16& port, __be32* words) {
+  if (address.storage.ss_family == AF_INET) {
+    port = address.as<sockaddr_in>().sin_port;
+    *words = address.as<sockaddr_in>().sin_addr.s_addr;
+  } else {
+    const auto version6 = address.as<sockaddr_in6>();
+    port = version6.sin6_port;
+    std::memcpy(words, &version6.sin6_addr, sizeof version6.sin6_addr);
+  }
 }
 
 void await(int socket, short events, Deadline deadline) {
@@ -149,6 +200,22 @@ void await(int socket, short events, Deadline deadline) {
 }
 
 }  // namespace
+
+ClosedInChildren::ClosedInChildren(int socket) : socket_(socket) {
+  const std::lock_guard lock(ParentSockets::get().mutex);
+  ParentSockets::get().numbers.insert(socket_);
+}
+
+ClosedInChildren::~ClosedInChildren() {
+  const std::lock_guard lock(ParentSockets::get().mutex);
+  ParentSockets::get().numbers.erase(socket_);
+}
+
+std::string numeric_host(const sockaddr* address, socklen_t size) {
+  std::array<char, NI_MAXHOST> text{};
+  ::getnameinfo(address, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+  return text.data();
+}
 
 UniqueFd listen_tcp(const std::string& host, std::uint16_t port) {
   auto addresses = look_up(host.empty() ? "::" : host, port);
@@ -162,12 +229,14 @@ UniqueFd listen_tcp(const std::string& host, std::uint16_t port) {
   const auto message = fmt::format("cannot listen at {} port {}: {}",
                                    host.empty() ? "every address," : host, port, errno_text(error));
   if (error == EADDRNOTAVAIL) throw InputError(message);
+  if (error == EADDRINUSE) throw PortTaken(message);
   throw Unavailable(message);
 }
 
-UniqueFd connect_tcp(const std::vector<std::string>& hosts, std::uint16_t port, Deadline deadline) {
+UniqueFd connect_tcp(const std::vector<std::string>& hosts, std::uint16_t port, Deadline deadline,
+                     const Greeting& greeting) {
   constexpr Seconds head_start{0.25};
-  Attempts attempts;
+  Attempts attempts(greeting);
   UniqueFd socket;
   for (const auto& host : hosts) {
     for (const auto& address : look_up(host, port)) {
@@ -179,9 +248,8 @@ UniqueFd connect_tcp(const std::vector<std::string>& hosts, std::uint16_t port, 
   if (!socket) socket = attempts.first_to_answer(deadline);
   if (!socket) {
     throw Unavailable(fmt::format("no connection to {} port {}: {}", join(hosts, " or "), port,
-                                  errno_text(attempts.error())));
+                                  attempts.error()));
   }
-  tune(socket.get());
   return socket;
 }
 
@@ -191,11 +259,69 @@ UniqueFd listen_local(std::string_view name) {
   return socket;
 }
 
-UniqueFd connect_local(std::string_view name) {
+UniqueFd connect_local(std::string_view name, Deadline deadline, const std::stop_token& stop) {
   Address address = local_address(name);
   UniqueFd socket = open_socket(address);
-  if (!socket || ::connect(socket.get(), address.get(), address.size) != 0) return {};
+  if (!socket) throw_errno("cannot open a socket");
+  while (::connect(socket.get(), address.get(), address.size) != 0) {
+    if (errno == ECONNREFUSED) return {};
+    if (errno != EAGAIN) throw_errno("cannot connect to a Unix socket");
+    // The listener's queue is full, and a Unix socket cannot wait for room with poll().
+    if (deadline.passed() || stop.stop_requested()) throw Timeout("it did not answer in time");
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
   return socket;
+}
+
+void limit_unacknowledged_time(int socket) {
+  set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 30'000);
+}
+
+bool is_short_of_descriptors() {
+  std::array<UniqueFd, 4> trial;
+  for (UniqueFd& socket : trial) {
+    socket = open_socket(local_address(""));
+    if (!socket) return errno == EMFILE || errno == ENFILE;
+  }
+  return false;
+}
+
+std::string peer_address_of(int socket) {
+  Address peer;
+  if (::getpeername(socket, peer.get(), &peer.size) != 0) throw_errno("the connection failed");
+  return numeric_host(peer.get(), peer.size);
+}
+
+std::optional<uid_t> peer_user(int socket) {
+  // TCP has no SO_PEERCRED, so this looks the other socket up as `ss` does.
+  Address peer;
+  if (::getpeername(socket, peer.get(), &peer.size) != 0) return std::nullopt;
+  struct {
+    nlmsghdr header;
+    inet_diag_req_v2 body;
+  } question{
+      {.nlmsg_len = sizeof question,
+       .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+       .nlmsg_flags = NLM_F_REQUEST},
+      {.sdiag_family = static_cast<__u8>(peer.storage.ss_family), .sdiag_protocol = IPPROTO_TCP}};
+  inet_diag_sockid& id = question.body.id;
+  describe_end(peer, id.idiag_sport, id.idiag_src);
+  describe_end(own_address(socket), id.idiag_dport, id.idiag_dst);
+  id.idiag_cookie[0] = id.idiag_cookie[1] = INET_DIAG_NOCOOKIE;
+  struct {
+    nlmsghdr header;
+    inet_diag_msg body;
+  } answer{};
+  const UniqueFd kernel(::socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  if (!kernel && (errno == EMFILE || errno == ENFILE)) throw_errno("cannot open a socket");
+  const bool is_answered = ::send(kernel.get(), &question, sizeof question, 0) > 0 &&
+                           ::recv(kernel.get(), &answer, sizeof answer, MSG_DONTWAIT) > 0 &&
+                           answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
+  // A socket that its process has closed has no inode, and is reported as root's.
+  if (!is_answered || answer.body.idiag_state != TCP_ESTABLISHED || answer.body.idiag_inode == 0) {
+    return std::nullopt;
+  }
+  return answer.body.idiag_uid;
 }
 
 bool comes_from_loopback(int socket) {
@@ -238,29 +364,6 @@ int peer_pid(int socket) {
   socklen_t size = sizeof credentials;
   return ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0 ? credentials.pid
                                                                                  : 0;
-}
-
-std::vector<std::string> interface_addresses(const std::string& interface) {
-  ifaddrs* first = nullptr;
-  if (::getifaddrs(&first) != 0) return {};
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
-  std::vector<std::pair<int, std::string>> found;
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_UNSPEC;
-    if ((family != AF_INET && family != AF_INET6) || (entry->ifa_flags & IFF_UP) == 0) continue;
-    if (interface.empty() ? (entry->ifa_flags & IFF_LOOPBACK) != 0 : interface != entry->ifa_name) {
-      continue;
-    }
-    const auto text = numeric_host(entry->ifa_addr,
-                                   family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
-    // A link-local address means nothing without the name of the peer's own interface.
-    if (!contains(text, "%")) found.emplace_back(-megabits_of(entry->ifa_name), text);
-  }
-  std::ranges::stable_sort(found, {}, &std::pair<int, std::string>::first);
-  std::vector<std::string> addresses;
-  addresses.reserve(found.size());
-  for (auto& [slowness, address] : found) addresses.push_back(std::move(address));
-  return addresses;
 }
 
 void send_all(int socket, std::string_view bytes, Deadline deadline) {

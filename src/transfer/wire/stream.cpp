@@ -1,10 +1,13 @@
 #include "transfer/wire/stream.hpp"
 
 #include <fmt/format.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.hpp"
@@ -71,6 +74,7 @@ std::vector<Extent> plan_extents(const TransferPlan& plan, std::span<const Segme
 
 Stream::Stream(UniqueFd socket, std::string peer_name, Events events)
     : socket_(std::move(socket)),
+      closed_in_children_(std::in_place, socket_.get()),
       pid_(peer_pid(socket_.get())),
       process_(open_process(pid_)),
       peer_name_(std::move(peer_name)),
@@ -79,10 +83,35 @@ Stream::Stream(UniqueFd socket, std::string peer_name, Events events)
   start("gpuyard-stream");
 }
 
+bool Stream::has_unconfirmed_writes() const {
+  return std::ranges::any_of(
+      pending_, [](const Pending& call) { return call.frame.kind == FrameKind::write; });
+}
+
 void Stream::close() {
   stop();
-  exclusively(
-      [&](DeferredCalls& deferred) { break_off("we closed the connection", false, deferred); });
+  bool awaits_peer = false;
+  exclusively([&](DeferredCalls& /*deferred*/) { awaits_peer = has_unconfirmed_writes(); });
+  // A dying peer closes its sockets one after another, and only this one's end fences its writes.
+  pollfd end{.fd = socket_.get(), .events = POLLRDHUP};
+  const bool peer_stopped = awaits_peer && ::poll(&end, 1, 100) > 0;
+  exclusively([&](DeferredCalls& deferred) {
+    break_off("we closed the connection", peer_stopped, deferred);
+    const std::lock_guard lock(descriptors_mutex_);
+    closed_in_children_.reset();
+    socket_.reset();
+    process_.reset();
+  });
+}
+
+std::uint64_t Stream::progress() const {
+  const std::shared_lock lock(descriptors_mutex_);
+  int unacknowledged = 0;
+  if (pid_ == 0) ::ioctl(socket_.get(), SIOCOUTQ, &unacknowledged);
+  // A frozen peer's kernel accepts each new small frame, so only the oldest frame's bytes count.
+  const std::uint64_t sent = sent_bytes_;
+  const std::uint64_t delivered = sent - std::min<std::uint64_t>(sent, unacknowledged);
+  return receipts_ + std::min(delivered, oldest_ends_at_.load());
 }
 
 void Stream::send(Call call) {
@@ -93,7 +122,8 @@ void Stream::send(Call call) {
     return;
   }
   const bool watched = call.job && call.job->is_watched();
-  calls_.push_back(std::move(call));
+  const TransferJob* job = call.job.get();
+  calls_.push(job, std::move(call));
   lock.unlock();
   make_progress();
   if (watched) hand_back();
@@ -107,7 +137,7 @@ void Stream::carry(const std::shared_ptr<TransferJob>& job) {
     return;
   }
   const bool first_in_line = jobs_.empty();
-  jobs_.push_back(job);
+  if (job->has_unclaimed()) jobs_.push(job.get(), job);
   lock.unlock();
   if (job->is_small() && first_in_line) {
     make_progress();
@@ -118,6 +148,8 @@ void Stream::carry(const std::shared_ptr<TransferJob>& job) {
 }
 
 bool Stream::peer_has_gone() const {
+  const std::shared_lock lock(descriptors_mutex_);
+  if (!socket_) return true;
   std::array<pollfd, 2> watched{
       {{.fd = socket_.get(), .events = POLLRDHUP}, {.fd = process_.get(), .events = POLLIN}}};
   return ::poll(watched.data(), watched.size(), 0) > 0;
@@ -166,14 +198,10 @@ bool Stream::step(DeferredCalls& deferred) {
 std::optional<Call> Stream::next_call(DeferredCalls& deferred) {
   std::unique_lock lock(queue_mutex_);
   while (has_work_to_send()) {
-    if (!calls_.empty()) {
-      Call call = std::move(calls_.front());
-      calls_.pop_front();
-      return call;
-    }
+    if (!calls_.empty()) return calls_.pop();
     std::shared_ptr<TransferJob> job = jobs_.front();
     const auto batch = job->claim();
-    if (!job->has_unclaimed()) jobs_.pop_front();
+    if (!job->has_unclaimed()) jobs_.pop();
     if (batch) {
       lock.unlock();
       return call_for(std::move(job), *batch);
@@ -201,8 +229,13 @@ bool Stream::send_some(DeferredCalls& deferred) {
       for (const Segment& segment : next.segments)
         next.out.add(segment.local_data(), segment.bytes);
     }
+    next.ends_at = sent_bytes_ + next.out.left();
+    oldest_ends_at_.store(pending_.front().ends_at, std::memory_order_relaxed);
   }
-  return pending_.back().out.send(socket_.get()) == Cursor::Progress::moved;
+  Pending& last = pending_.back();
+  const bool moved = last.out.send(socket_.get()) == Cursor::Progress::moved;
+  sent_bytes_.store(last.ends_at - last.out.left(), std::memory_order_relaxed);
+  return moved;
 }
 
 void Stream::expect_header() {
@@ -219,6 +252,7 @@ bool Stream::receive_some(DeferredCalls& deferred) {
       Cursor::Progress::blocked) {
     return false;
   }
+  receipts_.fetch_add(1, std::memory_order_relaxed);
   if (!in_.done()) return true;
   if (reading_ == Reading::header) {
     take_header(deferred);
@@ -286,6 +320,7 @@ void Stream::complete(ReplyKind kind, DeferredCalls& deferred) {
     });
   }
   pending_.pop_front();
+  if (!pending_.empty()) oldest_ends_at_.store(pending_.front().ends_at, std::memory_order_relaxed);
   expect_header();
 }
 
@@ -293,7 +328,9 @@ void Stream::give_up(TransferJob& job, bool stragglers_too, DeferredCalls& defer
   std::size_t settled = 0;
   {
     const std::lock_guard lock(queue_mutex_);
-    settled = std::erase_if(calls_, [&](const Call& call) { return call.job.get() == &job; });
+    // The caller holds the job, so neither of these is its last reference.
+    settled = calls_.remove(job) ? 1 : 0;
+    jobs_.remove(job);
   }
   if (is_sending() && pending_.back().job.get() == &job && !pending_.back().out.started()) {
     settled += pending_.back().straggling || pending_.back().discarded ? 0 : 1;
@@ -346,11 +383,11 @@ void Stream::break_off(const std::string& why, bool peer_stopped, DeferredCalls&
   pending_.clear();
   const std::lock_guard lock(queue_mutex_);
   broken_ = failure;
-  deferred.emplace_back(
-      [calls = std::exchange(calls_, {}), jobs = std::exchange(jobs_, {}), failure] {
-        for (const auto& call : calls) fail(call, failure);
-        for (const auto& job : jobs) job->fail(failure);
-      });
+  while (!calls_.empty()) {
+    deferred.emplace_back([call = calls_.pop(), failure] { fail(call, failure); });
+  }
+  while (!jobs_.empty())
+    deferred.emplace_back([job = jobs_.pop(), failure] { job->fail(failure); });
 }
 
 }  // namespace gpuyard::transfer::detail

@@ -3,11 +3,14 @@
 #include <deque>
 #include <future>
 #include <memory>
+#include <shared_mutex>
 
 #include "transfer/job.hpp"
+#include "transfer/job_queue.hpp"
 #include "transfer/pump.hpp"
 #include "transfer/wire/cursor.hpp"
 #include "transfer/wire/frames.hpp"
+#include "transfer/wire/socket.hpp"
 
 namespace gpuyard::transfer::detail {
 
@@ -43,6 +46,7 @@ class Stream final : public Pump {
   // These implement the functions of Link that have the same names.
   void cancel_pending(TransferJob& job);
   void force_cancel(TransferJob& job);
+  [[nodiscard]] std::uint64_t progress() const;
 
   /// Asks the kernel whether the peer has gone, since the stream's thread may not have noticed yet.
   [[nodiscard]] bool peer_has_gone() const;
@@ -50,13 +54,15 @@ class Stream final : public Pump {
   /// Returns the peer's pid, or 0 unless the peer is on this host and visible.
   [[nodiscard]] int pid() const { return pid_; }
 
+  /// Stops the thread and closes the descriptors, although requests may keep the stream for long.
   void close();
 
  private:
   struct Pending : Call {
     FrameHeader header;
     Cursor out;
-    bool straggling = false;  ///< The job was settled without the reply.
+    std::uint64_t ends_at = 0;  ///< The stream has sent this many bytes once the frame is out.
+    bool straggling = false;    ///< The job was settled without the reply.
     /// The job was settled without the reply, and no byte can still arrive.
     bool discarded = false;
   };
@@ -74,23 +80,32 @@ class Stream final : public Pump {
   bool send_some(DeferredCalls& deferred);
   bool receive_some(DeferredCalls& deferred);
   void expect_header();
+  [[nodiscard]] bool has_unconfirmed_writes() const;
   void take_header(DeferredCalls& deferred);
   void complete(ReplyKind kind, DeferredCalls& deferred);
   void give_up(TransferJob& job, bool stragglers_too, DeferredCalls& deferred);
   void break_off(const std::string& why, bool peer_stopped, DeferredCalls& deferred);
 
-  const UniqueFd socket_;
+  /// Threads that do not hold the pump's lock hold this shared to use the descriptors.
+  mutable std::shared_mutex descriptors_mutex_;
+  UniqueFd socket_;
+  std::optional<ClosedInChildren> closed_in_children_;
   const int pid_;
   /// This pidfd is needed because a forked child can keep a dead peer's socket open.
-  const UniqueFd process_;
+  UniqueFd process_;
   const std::string peer_name_;
   const Events events_;
 
   // Posting takes only this mutex, and so never waits for I/O.
   mutable std::mutex queue_mutex_;
-  std::deque<Call> calls_;
-  std::deque<std::shared_ptr<TransferJob>> jobs_;
+  JobQueue<Call> calls_;
+  JobQueue<std::shared_ptr<TransferJob>> jobs_;
   std::optional<Failure> broken_;
+
+  // The pump's lock is held to change these, and progress() reads them.
+  std::atomic<std::uint64_t> receipts_ = 0;
+  std::atomic<std::uint64_t> sent_bytes_ = 0;
+  std::atomic<std::uint64_t> oldest_ends_at_ = 0;
 
   // The pump's lock guards these members.
   std::deque<Pending> pending_;  ///< Only the last call may be partly sent.

@@ -24,8 +24,9 @@ const bool confined = [] {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   ::setenv("UCX_MEM_EVENTS", "no", 1);  // its hooks on mmap and malloc clash with the sanitizer's
 #endif
-  for (const char* name : {"GPUYARD_TRANSPORTS", "GPUYARD_TRANSFER_TOKEN", "SLURM_PROCID",
-                           "PMI_RANK", "OMPI_COMM_WORLD_RANK"}) {
+  for (const char* name :
+       {"GPUYARD_TRANSPORTS", "GPUYARD_TRANSFER_TOKEN", "GPUYARD_TRANSFER_PORTS",
+        "GPUYARD_TRANSFER_REQUIRE_DIRECT", "SLURM_PROCID", "PMI_RANK", "OMPI_COMM_WORLD_RANK"}) {
     ::unsetenv(name);
   }
   return true;

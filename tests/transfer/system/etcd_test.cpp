@@ -112,6 +112,21 @@ TEST_F(Etcd, ForgetsAKilledAgentAndFollowsItsSuccessor) {
   EXPECT_THROW(old_peer.connect(), PeerLost);
 }
 
+TEST_F(Etcd, ALapsedLeaseDoesNotHideAConnectedPeer) {
+  const EtcdServer server(options);
+  LocalEnd local("local", mib);
+  EtcdDirectory directory(local.agent, options);
+  RemoteEnd remote;
+  remote.ask("publish", endpoint);
+  directory.fetch("remote", patiently()).connect();
+  remote.stall();
+  ASSERT_TRUE(eventually([&] { return stored().empty(); }));
+  EXPECT_THROW(directory.fetch("remote", Deadline::after(Seconds(0))), Timeout);
+  EXPECT_TRUE(local.agent.find_peer("remote"));
+  remote.resume();
+  local.agent.notify(local.agent.find_peer("remote").value(), "still here");
+}
+
 TEST_F(Etcd, TransfersGoOnWhileItStallsDiesAndComesBackEmpty) {
   EtcdServer server(options);
   LocalEnd local("local", mib);

@@ -1,6 +1,10 @@
+#include <sys/fsuid.h>
+
 #include "gpuyard/transfer/metadata_server.hpp"
+#include "transfer/metadata/blob.hpp"
 #include "transfer/support/model.hpp"
 #include "transfer/system/servers.hpp"
+#include "transfer/wire/socket.hpp"
 
 namespace gpuyard::transfer::testing {
 namespace {
@@ -31,6 +35,7 @@ class TwoHosts : public OnOwnHost {
 
  private:
   ScopedVariable every_address_{"GPUYARD_TRANSFER_ADDRESS", std::nullopt};
+  ScopedVariable every_device_{"UCX_NET_DEVICES", std::nullopt};
   std::optional<RemoteEnd> remote_;
 };
 
@@ -96,11 +101,122 @@ TEST_F(TwoHosts, AMetadataServerWithATokenServesAnotherHost) {
   EXPECT_THAT(owner.take_notifications(), ElementsAre(Notification{"guest", "hello"}));
 }
 
+TEST_F(TwoHosts, KeepToTheInterfaceThatTheDeploymentChose) {
+  host.wire_to(far, "10.1.0.1/24", "10.1.0.2/24", "mgmt");
+  host.wire_to(far, "10.2.0.1/24", "10.2.0.2/24", "fast");
+  const auto addresses = [](const Agent& agent) {
+    return detail::decode(agent.metadata()).identity.addresses;
+  };
+  const ScopedVariable devices("UCX_NET_DEVICES", "fast");
+  EXPECT_THAT(detail::decode(start_remote().metadata()).identity.addresses,
+              ElementsAre("10.2.0.2"));
+  EXPECT_THAT(addresses(Agent("a", {.network = NetworkOptions{{"mgmt"}}})),
+              ElementsAre("10.1.0.1"));
+  EXPECT_THAT(addresses(Agent("a", {.network = NetworkOptions{{"^mgmt"}}})),
+              ElementsAre("10.2.0.1"));
+  std::string warning;
+  EXPECT_THAT(addresses(Agent("a", {.on_warning = [&](std::string_view text) { warning = text; },
+                                    .network = NetworkOptions{{"absent0"}}})),
+              IsEmpty());
+  EXPECT_THAT(warning, HasSubstr("'absent0', which leads to no IP address"));
+}
+
+TEST_F(TwoHosts, ListenOnlyWithANetworkAndWithinTheRangeOfPorts) {
+  const ScopedVariable ports("GPUYARD_TRANSFER_PORTS", "5600-5601");
+  const auto port = [](const Agent& agent) {
+    return detail::decode(agent.metadata()).identity.port;
+  };
+  Agent closed("closed", {.network = std::nullopt});
+  const Agent local("local", options_for({"shm", "file"}));
+  const Agent first("first");
+  EXPECT_THAT((std::array{port(closed), port(local), port(first)}), ElementsAre(0, 0, 5600));
+  closed.open_network({});
+  EXPECT_EQ(port(closed), 5601);
+  EXPECT_ERROR(Agent("third"), Unavailable, "every port from 5600 to 5601 is taken");
+  for (const char* bad : {"5601-5600", "0", "1-2-3", "70000", "any"}) {
+    const ScopedVariable range("GPUYARD_TRANSFER_PORTS", bad);
+    EXPECT_ERROR(Agent("a"), InputError, "not a port or a range");
+  }
+}
+
+TEST_F(TwoHosts, TransferPastAStrangerAtTheFirstAddress) {
+  host.wire_to(far, "10.1.0.1/24", "10.1.0.2/24");
+  far.ip("address add 10.1.0.3/24 dev wire");
+  detail::Metadata metadata = detail::decode(start_remote("10.1.0.3").metadata());
+  metadata.identity.addresses = {"10.1.0.2", "10.1.0.3"};
+  std::optional<Host::Visit> visit(far);
+  std::optional<Agent> impostor(
+      std::in_place, "impostor",
+      AgentOptions{.address = "10.1.0.2", .port = metadata.identity.port});
+  visit.reset();
+  Agent first("first", options_for());
+  first.add_peer(encode(metadata)).connect();
+
+  impostor.reset();
+  visit.emplace(far);
+  const UniqueFd silent = detail::listen_tcp("10.1.0.2", metadata.identity.port);
+  visit.reset();
+  Agent second("second", options_for());
+  second.add_peer(encode(metadata)).connect();
+}
+
+TEST_F(TwoHosts, ALongQueueOnASlowLinkIsNoStall) {
+  NEEDS_PROGRAM("tc");
+  host.wire_to(far, "10.1.0.1/24", "10.1.0.2/24");
+  RemoteEnd& remote = start_remote();
+  AgentOptions options = options_for({"tcp"});
+  options.timeout_counts_stalls = true;
+  LocalEnd local("local", 8 * mib, options);
+  const Peer peer = local.agent.add_peer(remote.metadata());
+  for (const Host* side : {&host, &far}) {
+    const Host::Visit visit(*side);
+    ASSERT_EQ(run_program({find_program("tc").value(), "qdisc", "add", "dev", "wire", "root", "tbf",
+                           "rate", "32mbit", "burst", "64k", "latency", "1s"})
+                  .status,
+              0);
+  }
+  for (const Operation operation : {Operation::read, Operation::write}) {
+    const Stopwatch watch;
+    std::vector<Request> requests;
+    for (std::size_t at = 0; at < local.size; at += mib) {
+      requests.push_back(local.agent.request(operation, local.region.slice(at, mib), peer,
+                                             peer.regions().at(0).slice(at, mib)));
+      requests.back().post({.timeout = Seconds(1)});
+    }
+    for (Request& request : requests) request.finish();
+    EXPECT_GT(watch.seconds(), 1.5);
+  }
+}
+
+TEST_F(TwoHosts, AMetadataServerWithoutATokenAnswersOnlyItsUser) {
+  NEEDS_ROOT();
+  for (const std::string token : {"", "secret"}) {
+    const ScopedVariable shared("GPUYARD_TRANSFER_TOKEN", token);
+    const Agent owner("owner", options_for());
+    Agent guest("guest", options_for());
+    const MetadataServer server(owner, {.port = 0});
+    std::jthread([&] {
+      // A socket belongs to the file-system user of the thread that makes it.
+      ::setfsuid(65534);
+      if (token.empty()) {
+        EXPECT_ERROR(fetch_metadata(guest, {.port = server.port()}), Unavailable,
+                     "it refused this user");
+        const MetadataServer foreign(guest, {.port = 0});
+        ::setfsuid(0);
+        EXPECT_THROW(send_metadata(owner, {.port = foreign.port()}, owner.metadata()), Unavailable);
+        EXPECT_FALSE(guest.find_peer("owner"));
+      } else {
+        EXPECT_EQ(fetch_metadata(guest, {.port = server.port()}).name(), "owner");
+      }
+    }).join();
+  }
+}
+
 TEST_F(TwoHosts, TransferOverUcx) {
   NEEDS(have_ucx(), "UCX's headers");
   host.wire_to(far, "10.1.0.1/24", "10.1.0.2/24");
   const ScopedVariable devices("UCX_NET_DEVICES", "wire");
-  const ScopedVariable transports("UCX_TLS", "tcp");
+  // The two share a kernel and an IPC namespace, as containers do, and UCX picks its own transport.
   EXPECT_EQ(check_against_the_model(start_remote("", {"ucx"}), options_for({"ucx"})).transport,
             "ucx");
 }

@@ -67,18 +67,21 @@ class Host {
     ASSERT_EQ(outcome.status, 0) << arguments << outcome;
   }
 
-  /// Joins the two by an interface named "wire", on which each has its address.
-  void wire_to(const Host& other, const std::string& own, const std::string& others) const {
-    ip(fmt::format("link add wire type veth peer name wire netns /proc/{}/fd/{}", ::getpid(),
+  /// Joins the two by an interface, on which each has its address.
+  void wire_to(const Host& other, const std::string& own, const std::string& others,
+               const std::string& name = "wire") const {
+    ip(fmt::format("link add {0} type veth peer name {0} netns /proc/{1}/fd/{2}", name, ::getpid(),
                    other.namespaces_.network.get()));
     for (const auto& [host, address] : {std::pair(this, own), std::pair(&other, others)}) {
-      host->ip("address add " + address + " dev wire" + (contains(address, ":") ? " nodad" : ""));
-      host->ip("link set wire up");
+      host->ip("address add " + address + " dev " + name +
+               (contains(address, ":") ? " nodad" : ""));
+      host->ip("link set " + name + " up");
     }
     for (const Host* host : {this, &other}) {
       const Visit visit(*host);
-      EXPECT_TRUE(eventually(
-          [] { return read_file("/sys/class/net/wire/operstate", 16) == std::string("up\n"); }));
+      EXPECT_TRUE(eventually([&] {
+        return read_file("/sys/class/net/" + name + "/operstate", 16) == std::string("up\n");
+      }));
     }
   }
 

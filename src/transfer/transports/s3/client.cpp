@@ -44,6 +44,7 @@ class RangeReader {
   [[nodiscard]] std::string range() const {
     return fmt::format("{}-{}", offset_, offset_ + wanted_ - 1);
   }
+  [[nodiscard]] std::uint64_t filled() const { return filled_; }
   [[nodiscard]] bool is_full() const { return filled_ == wanted_; }
 
   void take(const http::Response& answer, std::string_view bytes) {
@@ -214,15 +215,16 @@ S3Refusal S3Client::refusal(const S3Call& call, const http::Response& answer) co
 http::Response S3Client::attempt(const S3Call& call, const S3Options& keys,
                                  http::Client& connection) {
   http::Request request = describe(call, keys);
+  RangeReader reader(call);
   if (call.give_up) {
     request.check = [&] {
+      if (call.on_progress) call.on_progress(connection.sent_bytes() + reader.filled());
       const auto limit = call.give_up();
       if (limit && (limit->passed() || !call.commits || !connection.has_sent_all())) {
         throw Unavailable("the call was given up");
       }
     };
   }
-  RangeReader reader(call);
   if (!call.into.empty()) {
     request.on_body = [&](const auto& head, std::string_view bytes) { reader.take(head, bytes); };
   }

@@ -52,6 +52,8 @@ struct S3Call {
   /// This function returns a deadline once the caller has given the call up. The response to a
   /// commit is still awaited until then.
   std::function<std::optional<Deadline>()> give_up;
+  /// This function is told now and then how many of the object's bytes the attempt has moved.
+  std::function<void(std::size_t bytes)> on_progress;
 };
 
 /// An S3Client signs calls to one bucket, and retries those that fail for a transient reason. It is

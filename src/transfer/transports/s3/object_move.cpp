@@ -4,12 +4,16 @@
 
 namespace gpuyard::transfer::detail {
 
-void ObjectMove::read(std::uint64_t offset, std::span<const iovec> pieces, const GiveUp& give_up) {
-  const std::string tag =
-      client_
-          ->call(
-              {.method = "GET", .key = key_, .into = pieces, .offset = offset, .give_up = give_up})
-          .header("etag");
+void ObjectMove::read(std::uint64_t offset, std::span<const iovec> pieces, const GiveUp& give_up,
+                      const OnProgress& on_progress) {
+  const std::string tag = client_
+                              ->call({.method = "GET",
+                                      .key = key_,
+                                      .into = pieces,
+                                      .offset = offset,
+                                      .give_up = give_up,
+                                      .on_progress = on_progress})
+                              .header("etag");
   const std::lock_guard lock(mutex_);
   if (version_.value_or(tag) != tag) {
     throw Error(client_->name_of(key_) + " was replaced while it was being read");
@@ -17,12 +21,14 @@ void ObjectMove::read(std::uint64_t offset, std::span<const iovec> pieces, const
   version_ = tag;
 }
 
-void ObjectMove::write(std::size_t part, std::span<const iovec> pieces, const GiveUp& give_up) {
+void ObjectMove::write(std::size_t part, std::span<const iovec> pieces, const GiveUp& give_up,
+                       const OnProgress& on_progress) {
   S3Call call{.method = "PUT",
               .key = key_,
               .body = pieces,
               .commits = tags_.size() == 1,
-              .give_up = give_up};
+              .give_up = give_up,
+              .on_progress = on_progress};
   if (call.commits) {
     client_->call(call);
     return;

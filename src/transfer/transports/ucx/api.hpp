@@ -17,7 +17,7 @@ namespace gpuyard::transfer::detail {
   X(ucp_rkey_destroy) X(ucp_rkey_pack) X(ucp_worker_arm)                            \
   X(ucp_worker_create) X(ucp_worker_destroy) X(ucp_worker_get_address)              \
   X(ucp_worker_get_efd) X(ucp_worker_progress) X(ucp_worker_release_address)        \
-  X(ucs_status_string)
+  X(ucp_ep_print_info) X(ucs_status_string)
 // clang-format on
 
 /// UcxApi holds the functions of the user's UCX: GPUYARD_UCX_LIBRARY, or the libucp that the loader

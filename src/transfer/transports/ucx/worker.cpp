@@ -3,41 +3,52 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+#include <cstdio>
+#include <cstdlib>
 
-#include "base/environment.hpp"
 #include "base/text.hpp"
+#include "transfer/wire/challenge.hpp"
 
 namespace gpuyard::transfer::detail {
 namespace {
 
 /// For each endpoint, so that a stalled peer holds up no other.
-constexpr std::ptrdiff_t max_flights = 8;
+constexpr int max_flights = 8;
 
-ucs_memory_type_t memory_type_of(const RegionRecord& region) {
-  return ucx_memory_type(region.range.kind == MemoryKind::device ? std::optional(region.api)
-                                                                 : std::nullopt);
-}
-
-/// UCX warns of a setting for transports that UCX_TLS leaves out.
-bool may_use_shared_memory() {
-  const std::string chosen = environment("UCX_TLS").value_or("all");
-  const auto is_named = [&](const char* name) { return contains(chosen, name); };
-  return std::ranges::any_of(std::array{"all", "sm", "shm", "mm", "posix", "sysv"}, is_named) !=
-         chosen.starts_with('^');
+/// Returns an endpoint's lanes. Only its printed description has them in every release of UCX, in
+/// lines such as "lane[0]:  3:rc_verbs/rxe0:1.0 md[2]  -> md[2]/ib/sysdev[255] rma_bw#0 am".
+std::vector<std::string> lanes_of(const UcxApi& api, ucp_ep_h endpoint) {
+  char* text = nullptr;
+  std::size_t bytes = 0;
+  FILE* stream = ::open_memstream(&text, &bytes);
+  if (stream == nullptr) return {};
+  api.ucp_ep_print_info(endpoint, stream);
+  std::fclose(stream);
+  const std::shared_ptr<char> owner(text, std::free);
+  std::vector<std::string> lanes;
+  for (const auto line : lines({text, bytes})) {
+    const auto parts = words(line);
+    if (parts.size() < 3 || !parts[1].starts_with("lane[") || !contains(parts[2], "/")) continue;
+    const auto lane = parts[2].substr(parts[2].find(':') + 1);
+    std::string name(lane.substr(0, lane.rfind('.')));
+    if (std::ranges::count(lanes, name) == 0) lanes.push_back(std::move(name));
+  }
+  return lanes;
 }
 
 }  // namespace
 
-ucs_memory_type_t ucx_memory_type(std::optional<Api> api) {
-  if (!api) return UCS_MEMORY_TYPE_HOST;
-  return api == Api::hip ? UCS_MEMORY_TYPE_ROCM : UCS_MEMORY_TYPE_CUDA;
+void UcxWorker::Flight::note(void* request) {
+  if (UCS_PTR_IS_ERR(request)) status = UCS_PTR_STATUS(request);
+  if (UCS_PTR_IS_PTR(request)) requests.push_back(request);
 }
 
-UcxWorker::UcxWorker() : api_(UcxApi::get()) {
+UcxWorker::UcxWorker(TransferEngine& engine, const UcxGpu& gpu)
+    : api_(UcxApi::get()), context_(engine, gpu) {
   try {
-    make_context();
+    const GpuScope scope(gpu.get());
     make_worker();
+    make_probe();
   } catch (const Error&) {
     close();
     throw;
@@ -49,27 +60,28 @@ UcxWorker::~UcxWorker() {
   close();
 }
 
-void UcxWorker::make_context() {
-  ucp_config_t* config = nullptr;
-  api_.check(api_.ucp_config_read(nullptr, nullptr, &config), "read its configuration");
-  // Without this, UCX leaves its shared-memory transports out of endpoints that survive a peer.
-  if (!environment("UCX_MM_ERROR_HANDLING") && may_use_shared_memory()) {
-    api_.ucp_config_modify(config, "MM_ERROR_HANDLING", "y");
-  }
-  const ucp_params_t parameters{.field_mask = UCP_PARAM_FIELD_FEATURES,
-                                .features = UCP_FEATURE_RMA | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
-  const auto status = api_.ucp_init_version(api_.major, api_.minor, &parameters, config, &context_);
-  api_.ucp_config_release(config);
-  api_.check(status, "start");
-  ucp_context_attr_t attributes{.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
-  api_.check(api_.ucp_context_query(context_, &attributes), "list its memory types");
-  memory_types_ = attributes.memory_types;
+void UcxWorker::call_ucx(const std::function<void(DeferredCalls&)>& work) {
+  exclusively([&](DeferredCalls& deferred) {
+    const GpuScope scope(context_.gpu());
+    work(deferred);
+  });
+}
+
+void UcxWorker::make_probe() {
+  constexpr std::size_t page_bytes = 4096;
+  probe_page_.reset(static_cast<std::uint64_t*>(std::aligned_alloc(page_bytes, page_bytes)),
+                    std::free);
+  if (!probe_page_) throw std::bad_alloc();
+  std::fill_n(probe_page_.get(), page_bytes / sizeof(std::uint64_t), random_number() | 1U);
+  // No registered region has an id as low as 1.
+  const RegionEntry page({.id = 1, .range = Descriptor::host(probe_page_.get(), page_bytes)});
+  probe_ = {page.range.address, *probe_page_, context_.pack_key(*context_.pin(page))};
 }
 
 void UcxWorker::make_worker() {
   const ucp_worker_params_t parameters{.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                        .thread_mode = UCS_THREAD_MODE_SERIALIZED};
-  api_.check(api_.ucp_worker_create(context_, &parameters, &worker_), "make a worker");
+  api_.check(api_.ucp_worker_create(context_.handle(), &parameters, &worker_), "make a worker");
   api_.check(api_.ucp_worker_get_efd(worker_, &event_fd_), "wait for events");
   ucp_address_t* address = nullptr;
   std::size_t bytes = 0;
@@ -80,55 +92,20 @@ void UcxWorker::make_worker() {
 
 void UcxWorker::close() {
   stop();
-  exclusively([&](DeferredCalls& /*deferred*/) {
+  call_ucx([&](DeferredCalls& /*deferred*/) {
     if (worker_ != nullptr) api_.ucp_worker_destroy(std::exchange(worker_, nullptr));
-    for (const auto& [id, handle] : std::exchange(mapped_, {}))
-      api_.ucp_mem_unmap(context_, handle);
-    if (context_ != nullptr) api_.ucp_cleanup(std::exchange(context_, nullptr));
   });
+  context_.close();
 }
 
-ucp_mem_h UcxWorker::handle_of(const RegionEntry& region) {
-  if (const auto known = mapped_.find(region.id); known != mapped_.end()) return known->second;
-  if (!region.registered || context_ == nullptr) {
-    throw NotRegistered("a region of the request has been deregistered");
-  }
-  const ucp_mem_map_params_t parameters{.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
-                                                      UCP_MEM_MAP_PARAM_FIELD_LENGTH |
-                                                      UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
-                                        .address = reinterpret_cast<void*>(region.range.address),
-                                        .length = region.range.bytes,
-                                        .memory_type = memory_type_of(region)};
-  ucp_mem_h handle = nullptr;
-  api_.check(api_.ucp_mem_map(context_, &parameters, &handle), "register the memory");
-  return mapped_[region.id] = handle;
-}
-
-void UcxWorker::map(const RegionEntry& region) {
-  exclusively([&](DeferredCalls& /*deferred*/) { handle_of(region); });
-}
-
-std::string UcxWorker::pack_key(const RegionEntry& region) {
-  std::string key;
-  exclusively([&](DeferredCalls& /*deferred*/) {
-    void* packed = nullptr;
-    std::size_t bytes = 0;
-    api_.check(api_.ucp_rkey_pack(context_, handle_of(region), &packed, &bytes), "pack a key");
-    key.assign(static_cast<const char*>(packed), bytes);
-    api_.ucp_rkey_buffer_release(packed);
-  });
-  return key;
-}
-
-void UcxWorker::unmap(const RegionEntry& region) {
-  exclusively([&](DeferredCalls& /*deferred*/) {
-    const auto entry = mapped_.extract(region.id);
-    if (!entry) return;
+void UcxWorker::unpin(const RegionEntry& region) {
+  const auto pinned = context_.remove(region);
+  if (!pinned) return;
+  call_ucx([&](DeferredCalls& /*deferred*/) {
     // What a peer sent just before it died lands now, while the memory is still there.
     const auto enough = Deadline::after(Seconds(0.05));
-    while (api_.ucp_worker_progress(worker_) > 0 && !enough.passed()) {
+    while (worker_ != nullptr && api_.ucp_worker_progress(worker_) > 0 && !enough.passed()) {
     }
-    api_.ucp_mem_unmap(context_, entry.mapped());
   });
 }
 
@@ -140,32 +117,68 @@ void UcxWorker::open(Endpoint& endpoint, const std::string& address) {
       .err_mode = UCP_ERR_HANDLING_MODE_PEER,
       // The operations fail too, and the control stream tells why.
       .err_handler = {.cb = [](void*, ucp_ep_h, ucs_status_t) {}}};
-  exclusively([&](DeferredCalls& /*deferred*/) {
+  call_ucx([&](DeferredCalls& /*deferred*/) {
+    if (worker_ == nullptr) throw Error("the agent is closed");
     api_.check(api_.ucp_ep_create(worker_, &parameters, &endpoint.handle), "reach the peer");
+    endpoint.lanes = lanes_of(api_, endpoint.handle);
   });
+}
+
+void UcxWorker::prove(Endpoint& endpoint, const Probe& probe,
+                      const std::function<bool()>& keep_waiting) {
+  const auto key = unpack_key(endpoint, probe.key);
+  Flight flight{&endpoint};
+  call_ucx([&](DeferredCalls& /*deferred*/) {
+    const ucp_request_param_t plain{};
+    flight.note(api_.ucp_get_nbx(endpoint.handle, &endpoint.probed_word,
+                                 sizeof endpoint.probed_word, probe.address,
+                                 static_cast<ucp_rkey_h>(key.get()), &plain));
+  });
+  bool landed = false;
+  const auto look = [&](DeferredCalls& /*deferred*/) {
+    api_.ucp_worker_progress(worker_);
+    landed = has_landed(flight);
+  };
+  for (call_ucx(look); !landed && keep_waiting(); call_ucx(look)) {
+    std::this_thread::sleep_for(std::chrono::microseconds(500));
+  }
+  const std::string action = "read a word of the peer over " + join(endpoint.lanes, ", ");
+  if (!landed) {
+    cut(endpoint);  // the key and the request must outlive the operation
+    call_ucx([&](DeferredCalls& /*deferred*/) {
+      for (void* stuck : flight.requests) api_.ucp_request_free(stuck);
+    });
+    api_.check(UCS_ERR_TIMED_OUT, action.c_str());
+  }
+  api_.check(flight.status, action.c_str());
+  if (endpoint.probed_word != probe.value) api_.check(UCS_ERR_IO_ERROR, action.c_str());
 }
 
 std::shared_ptr<void> UcxWorker::unpack_key(const Endpoint& endpoint, const std::string& key) {
   ucp_rkey_h unpacked = nullptr;
-  exclusively([&](DeferredCalls& /*deferred*/) {
+  call_ucx([&](DeferredCalls& /*deferred*/) {
     if (endpoint.handle == nullptr) throw PeerLost("the UCX endpoint has been closed");
     api_.check(api_.ucp_ep_rkey_unpack(endpoint.handle, key.data(), &unpacked), "unpack a key");
   });
   return {unpacked, [self = shared_from_this()](ucp_rkey_h handle) {
-            self->exclusively([&](DeferredCalls& /*deferred*/) {
+            self->call_ucx([&](DeferredCalls& /*deferred*/) {
               if (self->worker_ != nullptr) self->api_.ucp_rkey_destroy(handle);
             });
           }};
 }
 
 void UcxWorker::cut(Endpoint& endpoint) {
-  exclusively([&](DeferredCalls& deferred) {
+  call_ucx([&](DeferredCalls& deferred) {
+    std::unique_lock lock(queue_mutex_);
+    std::erase(busy_, &endpoint);
+    while (!endpoint.waiting.empty())
+      deferred.emplace_back([released_later = endpoint.waiting.pop()] {});
+    lock.unlock();
     if (endpoint.handle == nullptr) return;
     const ucp_request_param_t force{.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                     .flags = UCP_EP_CLOSE_FLAG_FORCE};
-    Flight closing;
-    void* request = api_.ucp_ep_close_nbx(std::exchange(endpoint.handle, nullptr), &force);
-    if (UCS_PTR_IS_PTR(request)) closing.requests.push_back(request);
+    Flight closing{&endpoint};
+    closing.note(api_.ucp_ep_close_nbx(std::exchange(endpoint.handle, nullptr), &force));
     const auto enough = Deadline::after(Seconds(1));
     const auto await = [&](Flight& flight) {
       while (!has_landed(flight) && !enough.passed()) api_.ucp_worker_progress(worker_);
@@ -179,18 +192,15 @@ void UcxWorker::cut(Endpoint& endpoint) {
       settle(flight, deferred);
       return true;
     });
-    const std::lock_guard lock(queue_mutex_);
-    std::erase_if(waiting_, [&](const Waiting& entry) {
-      if (entry.endpoint == &endpoint) deferred.emplace_back([released_later = entry.job] {});
-      return entry.endpoint == &endpoint;
-    });
   });
 }
 
 void UcxWorker::carry(Endpoint& endpoint, const std::shared_ptr<TransferJob>& job) {
   {
     const std::lock_guard lock(queue_mutex_);
-    waiting_.push_back({&endpoint, job});
+    if (!job->has_unclaimed()) return;
+    if (std::ranges::count(busy_, &endpoint) == 0) busy_.push_back(&endpoint);
+    endpoint.waiting.push(job.get(), job);
   }
   if (job->is_small()) {
     make_progress();
@@ -200,8 +210,14 @@ void UcxWorker::carry(Endpoint& endpoint, const std::shared_ptr<TransferJob>& jo
   if (job->is_watched()) hand_back();
 }
 
+void UcxWorker::dequeue(Endpoint& endpoint, const TransferJob& job) {
+  const std::lock_guard lock(queue_mutex_);
+  endpoint.waiting.remove(job);
+}
+
 bool UcxWorker::step(DeferredCalls& deferred) {
   if (worker_ == nullptr) return false;
+  const GpuScope scope(context_.gpu());
   bool moved = launch_next(deferred);
   moved = api_.ucp_worker_progress(worker_) > 0 || moved;
   flights_.remove_if([&](Flight& flight) {
@@ -214,15 +230,18 @@ bool UcxWorker::step(DeferredCalls& deferred) {
 
 bool UcxWorker::launch_next(DeferredCalls& deferred) {
   std::unique_lock lock(queue_mutex_);
-  const auto next = std::ranges::find_if(waiting_, [&](const Waiting& entry) {
-    return std::ranges::count(flights_, entry.endpoint, &Flight::endpoint) < max_flights;
-  });
-  if (next == waiting_.end()) return false;
-  Flight flight{*next};
+  std::erase_if(busy_, [](const Endpoint* endpoint) { return endpoint->waiting.empty(); });
+  const auto next = std::ranges::find_if(
+      busy_, [](const Endpoint* endpoint) { return endpoint->flights < max_flights; });
+  if (next == busy_.end()) return false;
+  Endpoint& endpoint = **next;
+  busy_.splice(busy_.end(), busy_, next);
+  Flight flight{&endpoint, endpoint.waiting.front()};
   const auto batch = flight.job->claim();
-  if (!flight.job->has_unclaimed()) waiting_.erase(next);
+  if (!flight.job->has_unclaimed()) endpoint.waiting.pop();
   lock.unlock();
   if (batch) {
+    ++endpoint.flights;
     launch(flights_.emplace_back(std::move(flight)), *batch);
   } else {
     deferred.emplace_back([released_later = std::move(flight.job)] {});
@@ -233,31 +252,36 @@ bool UcxWorker::launch_next(DeferredCalls& deferred) {
 void UcxWorker::launch(Flight& flight, std::size_t batch) {
   const TransferPlan& plan = flight.job->plan();
   ucp_ep_h endpoint = flight.endpoint->handle;
-  const auto note = [&](void* request) {
-    if (UCS_PTR_IS_ERR(request)) flight.status = UCS_PTR_STATUS(request);
-    if (UCS_PTR_IS_PTR(request)) flight.requests.push_back(request);
-  };
-  if (endpoint == nullptr) return note(UCS_STATUS_PTR(UCS_ERR_CANCELED));
+  if (endpoint == nullptr) return flight.note(UCS_STATUS_PTR(UCS_ERR_CANCELED));
+  const RegionEntry* previous = nullptr;
+  std::shared_ptr<const UcxContext::Pinned> pinned;
+  std::optional<GpuScope> scope;
   for (const Segment& segment : plan.batch(batch)) {
     const RegionEntry& region = *plan.local[segment.local_region];
+    if (std::exchange(previous, &region) != &region) {
+      scope.reset();
+      pinned = context_.find(region);
+      if (pinned) scope.emplace(pinned->gpu.get());
+    }
     ucp_request_param_t parameters{.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE,
-                                   .memory_type = memory_type_of(region)};
+                                   .memory_type = ucx_memory_type(region)};
 #if UCP_API_MINOR >= 13
-    if (const auto known = mapped_.find(region.id); known != mapped_.end()) {
+    if (pinned) {
       parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
-      parameters.memh = known->second;
+      parameters.memh = pinned->handle;
     }
 #endif
     auto* key = plan.access<ucp_rkey>(segment);
     void* data = segment.local_data();
-    note(plan.writes()
-             ? api_.ucp_put_nbx(endpoint, data, segment.bytes, segment.remote, key, &parameters)
-             : api_.ucp_get_nbx(endpoint, data, segment.bytes, segment.remote, key, &parameters));
+    flight.note(
+        plan.writes()
+            ? api_.ucp_put_nbx(endpoint, data, segment.bytes, segment.remote, key, &parameters)
+            : api_.ucp_get_nbx(endpoint, data, segment.bytes, segment.remote, key, &parameters));
     if (flight.status != UCS_OK) return;
   }
   // A put completes when its source may be reused. Only a flush says that it has landed.
   const ucp_request_param_t plain{};
-  if (plan.writes()) note(api_.ucp_ep_flush_nbx(endpoint, &plain));
+  if (plan.writes()) flight.note(api_.ucp_ep_flush_nbx(endpoint, &plain));
 }
 
 bool UcxWorker::has_landed(Flight& flight) const {
@@ -271,20 +295,27 @@ bool UcxWorker::has_landed(Flight& flight) const {
 }
 
 void UcxWorker::settle(Flight& flight, DeferredCalls& deferred) const {
+  --flight.endpoint->flights;
   std::optional<Failure> failure;
-  if (flight.status != UCS_OK) {
+  if (flight.status == UCS_OK) {
+    flight.job->link().count_progress();
+  } else {
     const bool lost = UCS_IS_ENDPOINT_ERROR(flight.status) || UCS_IS_LINK_ERROR(flight.status) ||
                       flight.status == UCS_ERR_CONNECTION_RESET ||
                       flight.status == UCS_ERR_CANCELED;
     failure = {lost ? State::peer_lost : State::failed,
                fmt::format("UCX failed with peer '{}': {}", flight.endpoint->peer_name,
                            api_.ucs_status_string(flight.status))};
-    if (flight.job->plan().writes()) flight.job->add_straggler();
+    if (flight.job->plan().writes()) {
+      flight.job->add_straggler();
+      flight.endpoint->has_stragglers = true;
+    }
   }
   deferred.emplace_back([job = std::move(flight.job), failure] { job->settle(failure); });
 }
 
 int UcxWorker::prepare_to_sleep(std::vector<pollfd>& watched) {
+  const GpuScope scope(context_.gpu());
   if (api_.ucp_worker_arm(worker_) != UCS_OK) return 0;
   watched.push_back({.fd = event_fd_, .events = POLLIN});
   // Not every transport of UCX signals that it has room to send again.
