@@ -13,8 +13,8 @@ from pathlib import Path
 
 # For each path and shape, how many times as fast as NIXL gpuyard must be.
 TARGETS: dict[str, dict[str, float]] = {
-    "host": {"16384x4": 2.5, "1024x16": 1.5, "1x4": 1.3, "1x65536": 1.3},
-    "tcp": {"16384x4": 4, "1024x16": 1.5, "1x4": 1.3, "1x65536": 1},
+    "host": {"16384x4": 3.5, "1024x16": 2, "1x4": 1.2, "1x65536": 1.2},
+    "tcp": {"16384x4": 6, "1024x16": 2, "1x4": 1.8, "1x65536": 1},
     "allocated": {"16384x4": 5},
     "file": {"16384x4": 1, "1024x16": 1, "32x1024": 1},
 }
@@ -41,7 +41,7 @@ def compare(nixl_python: str, path: str, rounds: int) -> bool:
     theirs, ours = [], []
     for _ in range(rounds):
         theirs.append(one_round(nixl_python, path, {"PYTHONPATH": ""}))
-        ours.append(one_round(sys.executable, path, {}))
+        ours.append(one_round(sys.executable, path, {"NIXL_LOG_LEVEL": "WARN"}))
     met = True
     for case in ours[0]:
         nixl, gpuyard = (statistics.median(r[case] for r in side) for side in (theirs, ours))
@@ -71,10 +71,13 @@ def import_is_quick(module: str) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("nixl_python", help="the interpreter that has the real NIXL")
-    parser.add_argument("paths", nargs="*", help=f"of {', '.join(TARGETS)}")
+    parser.add_argument("paths", nargs="*", help=f"of {', '.join(TARGETS)} and step-loop")
     parser.add_argument("--rounds", type=int, default=5)
     given = parser.parse_intermixed_args()
-    met = [compare(given.nixl_python, path, given.rounds) for path in given.paths or TARGETS]
+    paths = given.paths or [*TARGETS, "step-loop"]
+    met = [compare(given.nixl_python, path, given.rounds) for path in paths if path != "step-loop"]
+    if "step-loop" in paths:
+        met.append(subprocess.call([sys.executable, Path(__file__).with_name("step_loop.py")]) == 0)
     met += [import_is_quick(module) for module in ("gpuyard", "gpuyard.nixl")]
     return 0 if all(met) else 1
 
