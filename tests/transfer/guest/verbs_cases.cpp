@@ -1,12 +1,9 @@
 // guest_test.cpp runs these cases inside the Linux guest, where rxe0 is a Soft-RoCE device.
 
-#include <thread>
-
 #include "base/base64.hpp"
 #include "base/text.hpp"
 #include "transfer/metadata/blob.hpp"
 #include "transfer/support/model.hpp"
-#include "transfer/support/ucx_spy.hpp"
 
 namespace gpuyard::transfer::testing {
 namespace {
@@ -18,7 +15,7 @@ std::uint64_t received_packets() {
   return parse_integer<std::uint64_t>(trim(text.value_or(""))).value();
 }
 
-/// Both ends may use `ucx` and `tcp`, as agents on two hosts may, and UCX picks its own transport.
+/// Both ends may use `ucx` and `tcp`, as agents on two hosts may.
 struct Verbs : ::testing::Test {
   AgentOptions options() {
     AgentOptions options = options_for({"ucx", "tcp"});
@@ -35,6 +32,7 @@ struct Verbs : ::testing::Test {
   }
 
   ScopedVariable device{"UCX_NET_DEVICES", "rxe0:1"};
+  ScopedVariable transports{"UCX_TLS", "rc,tcp"};  // within one host, UCX would copy by CMA
   ScopedVariable address{"GPUYARD_TRANSFER_ADDRESS", std::nullopt};
   std::string route;
 };
@@ -54,7 +52,7 @@ TEST_F(Verbs, CarryReadsWritesAndNotifications) {
 
   const std::uint64_t before = received_packets();
   request(local, peer, Operation::write).run({.notification = "all there"});
-  EXPECT_GE(received_packets() - before, bytes / 4096);
+  EXPECT_GE(received_packets() - before, bytes / 4096) << route;
   EXPECT_EQ(remote.ask("notifications", "0"), Json(std::vector<std::string>{"local: all there"}));
   EXPECT_TRUE(remote.contents() == model.local);
 }
@@ -111,14 +109,14 @@ TEST_F(Verbs, EndTheRequestsToAKilledPeerAndNoOther) {
   EXPECT_TRUE(healthy.contents() == local.contents());
 }
 
+/// The port is active, but UCX's packets do not arrive.
 using BrokenVerbs = Verbs;
 
 TEST_F(BrokenVerbs, GiveWayToTcpAndSayWhy) {
-  const UcxSpy every_read_fails([](const char* /*call*/) { return true; });
-  LocalEnd local("local", bytes, options());
-  RemoteSetup real = setup();
-  real.variables = UcxSpy::without();
-  RemoteEnd remote(real);
+  AgentOptions impatient = options();
+  impatient.connect_timeout = Seconds(10);
+  LocalEnd local("local", bytes, impatient);
+  RemoteEnd remote(setup());
   local.load(random_text(bytes, 5));
   request(local, local.agent.add_peer(remote.metadata()), Operation::write).run();
   EXPECT_TRUE(remote.contents() == local.contents());

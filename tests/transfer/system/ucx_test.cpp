@@ -44,9 +44,11 @@ TEST_F(UcxCalls, StartAndPinAtRegistrationWithNixlsTuningAndTheCallersSettings) 
   const ScopedVariable variable("UCX_RNDV_THRESH", "1M");
   AgentOptions options = options_for({"ucx"});
   options.network = {{"lo"}, "ZCOPY_THRESH=4K, RNDV_THRESH=8K"};
+  ::testing::internal::CaptureStdout();
   const LocalEnd local("local", mib, options);
   ASSERT_TRUE(eventually([] { return calls().contains("ucp_worker_arm"); }));
-  EXPECT_THAT(calls(), IsSupersetOf({"MAX_RMA_RAILS=2", "NET_DEVICES=lo", "ZCOPY_THRESH=4K",
+  EXPECT_EQ(::testing::internal::GetCapturedStdout(), "") << "UCX warns of a setting it ignores";
+  EXPECT_THAT(calls(), IsSupersetOf({"ADDRESS_VERSION=v2", "NET_DEVICES=lo", "ZCOPY_THRESH=4K",
                                      "ucp_mem_map"}));
   EXPECT_THAT(calls(), Not(Contains(AnyOf("MM_ERROR_HANDLING=y", "RNDV_THRESH=8K"))));
 }

@@ -29,6 +29,10 @@ struct UcxApi {
   /// Throws Unavailable("UCX cannot <action>: ...") unless `status` is UCS_OK.
   void check(ucs_status_t status, const char* action) const;
 
+  /// Returns whether closing an endpoint whose first message has not left may end the process. UCX
+  /// 1.13 fails an assertion of its own then, and distributions build it with assertions.
+  [[nodiscard]] bool aborts_on_unconnected_endpoint() const { return minor < 15; }
+
   // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name
 #define GPUYARD_UCX_MEMBER(name) decltype(&::name) name = nullptr;
   GPUYARD_UCX_FUNCTIONS(GPUYARD_UCX_MEMBER)

@@ -34,12 +34,18 @@ bool ucx_may_use(std::initializer_list<std::string_view> prefixes) {
 /// it does not open, so each is made only where that transport can be in use.
 UcxSettings default_settings(const TransferEngine& engine, const UcxApi& api,
                              const std::string& devices) {
-  UcxSettings settings{{"MAX_RMA_RAILS", "2"}};
+  UcxSettings settings{{"RNDV_THRESH", "inf"}};
+  if (api.minor >= 15) settings["MAX_RMA_RAILS"] = "2";
+  if (api.minor >= 17) settings["RCACHE_MAX_UNRELEASED"] = "1024";
   // EFA needs the newer address format, and a node with many adapters more memory domains.
   if (api.minor >= 13) settings["ADDRESS_VERSION"] = "v2";
   if (api.minor >= 19) settings["MAX_COMPONENT_MDS"] = "32";
   const bool may_use_verbs = ucx_may_use({"ib", "rc", "dc", "ud", "srd"});
-  if (may_use_verbs && engine.has_rdma_device()) settings["IB_PCI_RELAXED_ORDERING"] = "try";
+  if (may_use_verbs && engine.has_rdma_device()) {
+    settings["IB_PCI_RELAXED_ORDERING"] = "try";
+    // The control stream notices a dead peer, so UCX need not give up on one by itself.
+    if (api.aborts_on_unconnected_endpoint()) settings["UD_TIMEOUT"] = "1000000m";
+  }
   const bool lists_only_rdma = std::ranges::all_of(split(devices, ','), [](std::string_view name) {
     return is_rdma_device(std::string(name.substr(0, name.find(':'))));
   });
@@ -86,7 +92,12 @@ void configure(ucp_config_t* config, TransferEngine& engine, const UcxApi& api) 
       engine.warn(fmt::format("{} does not take the setting '{}'", api.description, trim(item)));
     }
   }
-  for (const auto& [name, value] : defaults) set(name, value);
+  for (const auto& [name, value] : defaults) {
+    if (environment(("UCX_" + name).c_str())) continue;
+    // Older releases take a component's setting only without its prefix. Newer ones refuse that.
+    const bool has_prefix = starts_with_any(name, {"TCP_", "IB_"});
+    if (!has_prefix || !set(name.substr(name.find('_') + 1), value)) set(name, value);
+  }
 }
 
 std::string pinning_advice(const RegionRecord& region) {

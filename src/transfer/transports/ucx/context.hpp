@@ -44,6 +44,9 @@ class UcxContext {
 
   [[nodiscard]] ucp_context_h handle() const { return context_.get(); }
 
+  /// Returns an owner that keeps UCX running after close().
+  [[nodiscard]] std::shared_ptr<void> share() const { return context_; }
+
   /// Returns a mask with a bit for each ucs_memory_type_t that this UCX has a module for.
   [[nodiscard]] std::uint64_t memory_types() const { return memory_types_; }
 

@@ -93,7 +93,13 @@ void UcxWorker::make_worker() {
 void UcxWorker::close() {
   stop();
   call_ucx([&](DeferredCalls& /*deferred*/) {
-    if (worker_ != nullptr) api_.ucp_worker_destroy(std::exchange(worker_, nullptr));
+    ucp_worker_h worker = std::exchange(worker_, nullptr);
+    if (worker == nullptr) return;
+    if (has_open_endpoint_) {
+      keep_forever(context_.share());
+    } else {
+      api_.ucp_worker_destroy(worker);
+    }
   });
   context_.close();
 }
@@ -127,11 +133,11 @@ void UcxWorker::open(Endpoint& endpoint, const std::string& address) {
 void UcxWorker::prove(Endpoint& endpoint, const Probe& probe,
                       const std::function<bool()>& keep_waiting) {
   const auto key = unpack_key(endpoint, probe.key);
+  const auto word = std::make_shared<std::uint64_t>();
   Flight flight{&endpoint};
   call_ucx([&](DeferredCalls& /*deferred*/) {
     const ucp_request_param_t plain{};
-    flight.note(api_.ucp_get_nbx(endpoint.handle, &endpoint.probed_word,
-                                 sizeof endpoint.probed_word, probe.address,
+    flight.note(api_.ucp_get_nbx(endpoint.handle, word.get(), sizeof *word, probe.address,
                                  static_cast<ucp_rkey_h>(key.get()), &plain));
   });
   bool landed = false;
@@ -144,6 +150,14 @@ void UcxWorker::prove(Endpoint& endpoint, const Probe& probe,
   }
   const std::string action = "read a word of the peer over " + join(endpoint.lanes, ", ");
   if (!landed) {
+    if (api_.aborts_on_unconnected_endpoint()) {
+      keep_forever(key);
+      keep_forever(word);
+      call_ucx([&](DeferredCalls& /*deferred*/) {
+        endpoint.handle = nullptr;
+        has_open_endpoint_ = true;
+      });
+    }
     cut(endpoint);  // the key and the request must outlive the operation
     call_ucx([&](DeferredCalls& /*deferred*/) {
       for (void* stuck : flight.requests) api_.ucp_request_free(stuck);
@@ -151,7 +165,7 @@ void UcxWorker::prove(Endpoint& endpoint, const Probe& probe,
     api_.check(UCS_ERR_TIMED_OUT, action.c_str());
   }
   api_.check(flight.status, action.c_str());
-  if (endpoint.probed_word != probe.value) api_.check(UCS_ERR_IO_ERROR, action.c_str());
+  if (*word != probe.value) api_.check(UCS_ERR_IO_ERROR, action.c_str());
 }
 
 std::shared_ptr<void> UcxWorker::unpack_key(const Endpoint& endpoint, const std::string& key) {

@@ -18,7 +18,6 @@ class UcxWorker final : public Pump, public std::enable_shared_from_this<UcxWork
     ucp_ep_h handle = nullptr;  ///< The handle is null once the endpoint is closed.
     /// These are the transports and devices that UCX has chosen, such as "rc_mlx5/mlx5_0:1".
     std::vector<std::string> lanes;
-    std::uint64_t probed_word = 0;
     std::atomic<bool> has_stragglers = false;
     JobQueue<std::shared_ptr<TransferJob>> waiting;  ///< The worker's queue mutex guards this.
     int flights = 0;
@@ -92,6 +91,8 @@ class UcxWorker final : public Pump, public std::enable_shared_from_this<UcxWork
   std::shared_ptr<std::uint64_t> probe_page_;
   Probe probe_{};
   std::list<Flight> flights_;
+  /// An endpoint could not be closed safely, so the worker must not be destroyed either.
+  bool has_open_endpoint_ = false;
 
   std::mutex queue_mutex_;
   std::list<Endpoint*> busy_;  ///< These endpoints may have waiting jobs, and take turns.
