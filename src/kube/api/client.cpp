@@ -34,6 +34,16 @@ std::string refusal_text(const http::Response& response) {
   }
 }
 
+/// An eviction gets the status 429 both from a disruption budget and from flow control.
+bool names_disruption_budget(const http::Response& response) try {
+  const Json status = Json::parse(response.body, "");
+  return std::ranges::any_of(status["details"]["causes"].items(), [](const Json& cause) {
+    return cause["reason"] == Json("DisruptionBudget");
+  });
+} catch (const InputError&) {
+  return false;
+}
+
 /// JSON is YAML, but for how it escapes characters beyond 16 bits.
 std::string as_yaml(const std::string& json) {
   std::string yaml;
@@ -82,6 +92,20 @@ Client Client::stopped_by(std::stop_token stop) const {
   return copy;
 }
 
+Client Client::read_only() const {
+  Client copy = *this;
+  copy.read_only_ = true;
+  return copy;
+}
+
+bool Client::serves(std::string_view api_version) const try {
+  send({.target = fmt::format("/apis/{}", api_version)}, "find", {{api_version, "", api_version}});
+  return true;
+} catch (const ApiError& error) {
+  if (error.status != 404) throw;
+  return false;
+}
+
 const Config& Client::config() const {
   return session_->config();
 }
@@ -93,6 +117,7 @@ std::string Client::send(Request request, std::string_view verb, const Ref& ref)
   const auto failed = [&](std::string_view why) {
     return fmt::format("cannot {} {}: {}", verb, ref.describe(), printable(why));
   };
+  if (read_only_ && request.method != "GET") throw Error(failed("this client may only read"));
   for (;;) {
     http::Response response;
     try {
@@ -103,11 +128,17 @@ std::string Client::send(Request request, std::string_view verb, const Ref& ref)
       throw Unavailable(failed(error.what()));
     }
     if (response.ok()) return std::move(response.body);
-    // For an eviction, 429 is a disruption budget's answer, and not a sign of load.
-    const bool busy = response.status == 429 && ref.subresource != "eviction";
-    if (!busy || request.stream || request.deadline.remaining() < Seconds(2) ||
-        !pause_until(Deadline::after(Seconds(1)), stop_)) {
-      throw ApiError(failed(refusal_text(response)), response.status);
+    ApiError error(failed(refusal_text(response)), response.status);
+    error.disruption_budget = names_disruption_budget(response);
+    error.retry_after =
+        Seconds(parse_integer<unsigned>(response.header("retry-after")).value_or(0));
+    const bool busy = response.status == 429
+                          ? !error.disruption_budget
+                          : response.status >= 500 && error.retry_after > Seconds(0);
+    const Seconds pause = std::max(error.retry_after, Seconds(1));
+    if (!busy || request.stream || request.deadline.remaining() < pause + Seconds(1) ||
+        !pause_until(Deadline::after(pause), stop_)) {
+      throw ApiError(error);
     }
   }
 }

@@ -16,12 +16,14 @@ namespace gpuyard::kube_api {
 
 /// ApiError means that the server refused a request. `status` is the HTTP status: 403 forbidden,
 /// 404 not found, 409 already exists or changed meanwhile, 410 expired, 422 invalid, or 429 held
-/// back by a disruption budget.
+/// back by a disruption budget or by flow control.
 class ApiError : public Error {
  public:
   ApiError(const std::string& message, int http_status) : Error(message), status(http_status) {}
 
   int status;
+  bool disruption_budget = false;  ///< A PodDisruptionBudget has refused an eviction.
+  Seconds retry_after{0};          ///< The server has asked for this pause, if for any.
 };
 
 /// A Selector uses the server's syntax, such as "a=b,c" and "spec.nodeName=n1".
@@ -46,8 +48,8 @@ struct Request;
 
 /// Client is a thread-safe Kubernetes API client, whose copies share connections. Every call may
 /// throw ApiError, Unavailable if the server cannot be reached, or Timeout. The timeout is 30 s
-/// unless within() changes it, and a busy server is retried until then. A response may have up to
-/// 256 MiB.
+/// unless within() changes it, and a busy server is retried until then, after the pause that it
+/// asks for. A response may have up to 256 MiB.
 class Client {
  public:
   /// Creates a client that connects at its first call. Throws Unavailable if libcurl is missing.
@@ -59,7 +61,13 @@ class Client {
   /// Returns a copy whose calls end at once, with Unavailable, when `stop` is requested.
   [[nodiscard]] Client stopped_by(std::stop_token stop) const;
 
+  /// Returns a copy that throws Error instead of sending anything but GET.
+  [[nodiscard]] Client read_only() const;
+
   [[nodiscard]] const Config& config() const;
+
+  /// Returns whether the server has an API such as "apps/v1". This needs no permission.
+  [[nodiscard]] bool serves(std::string_view api_version) const;
 
   [[nodiscard]] Json get(const Ref& object) const;
   /// Works like get(), but returns nothing if the object does not exist.
@@ -102,6 +110,7 @@ class Client {
   std::shared_ptr<Session> session_;
   Seconds timeout_{30};
   std::stop_token stop_;
+  bool read_only_ = false;
 };
 
 /// Sleeps until the deadline. Returns false if `stop` was requested first.

@@ -44,7 +44,7 @@ struct Entry {
     try {
       return {.text = from_base64(data)};
     } catch (const InputError&) {
-      throw InputError(fmt::format("{}-data is not in base64", key));
+      throw InputError(fmt::format("{}-data is not valid base64", key));
     }
   }
 };
@@ -59,7 +59,8 @@ struct Merged {
     try {
       const Json& document = documents.front();
       // The message for a wrong type would quote the file, which may be a bare secret.
-      if (kind_of(document) != JsonKind::object) throw InputError("it holds no mapping");
+      if (kind_of(document) != JsonKind::object)
+        throw InputError("its top level is not a YAML mapping");
       if (current_context.empty()) current_context = text_of(document, "current-context");
       for (const std::string kind : {"cluster", "user", "context"}) {
         for (const auto& item : document[kind + 's'].items()) {
@@ -67,7 +68,8 @@ struct Merged {
         }
       }
     } catch (const InputError& error) {
-      throw InputError(fmt::format("{} is not a kubeconfig: {}", file.string(), error.what()));
+      throw InputError(
+          fmt::format("{} is not a valid kubeconfig: {}", file.string(), error.what()));
     }
   }
 
@@ -80,7 +82,7 @@ struct Merged {
 
 void read_cluster(const Entry& cluster, Config& config) {
   config.server = text_of(cluster.value, "server");
-  if (config.server.empty()) throw InputError("the cluster names no server");
+  if (config.server.empty()) throw InputError("the context's cluster has no server field");
   if (!contains(config.server, "://")) config.server.insert(0, "https://");
   while (config.server.ends_with('/')) config.server.pop_back();
   config.authority = cluster.pem("certificate-authority");

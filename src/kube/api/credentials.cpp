@@ -23,7 +23,8 @@ Identity Credentials::current(Deadline deadline) {
       identity.key = plugin.key;
     }
   }
-  if (words(identity.token).size() > 1) throw InputError("the Kubernetes token holds white space");
+  if (words(identity.token).size() > 1)
+    throw InputError("the Kubernetes token contains white space");
   return identity;
 }
 
@@ -63,7 +64,8 @@ Identity Credentials::ask_plugin(Deadline deadline) {
     return identity;
   } catch (const InputError&) {
     // The parser's message would quote the secret.
-    throw Unavailable(fmt::format("the credential plugin {} printed no ExecCredential", command));
+    throw Unavailable(
+        fmt::format("the credential plugin {} did not print a valid ExecCredential", command));
   }
 }
 

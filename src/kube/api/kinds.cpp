@@ -10,7 +10,8 @@ namespace gpuyard::kube_api {
 namespace {
 
 std::string segment(std::string_view name) {
-  if (name == "." || name == "..") throw InputError(fmt::format("\"{}\" is not a name", name));
+  if (name == "." || name == "..")
+    throw InputError(fmt::format("\"{}\" is not a valid name", name));
   return '/' + http::url_encode(name);
 }
 

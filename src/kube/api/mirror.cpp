@@ -53,6 +53,7 @@ void Mirror::follow(const Client& client, const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const Stopwatch attempt;
     std::string problem;
+    Seconds asked{0};
     try {
       if (version.empty()) version = relist(client);
       client.watch(collection_, options_.selector, version, watch_span * jitter(random),
@@ -62,6 +63,7 @@ void Mirror::follow(const Client& client, const std::stop_token& stop) {
                    });
     } catch (const ApiError& error) {
       version.clear();
+      asked = std::min(error.retry_after, watch_span);
       if (error.status == 404) {
         install({}, false, 0);
       } else if (error.status != 410) {
@@ -74,7 +76,7 @@ void Mirror::follow(const Client& client, const std::stop_token& stop) {
     if (!problem.empty() && problem != reported && options_.on_error) options_.on_error(problem);
     reported = problem;
     if (Seconds(attempt.seconds()) > longest_pause + Seconds(5)) pause = first_pause;
-    pause_until(Deadline::after(pause * jitter(random)), stop);
+    pause_until(Deadline::after(std::max(asked, pause * jitter(random))), stop);
     pause = std::min(pause * 2, longest_pause);
   }
 }

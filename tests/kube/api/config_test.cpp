@@ -64,7 +64,8 @@ TEST(Kubeconfig, SaysWhatIsWrong) {
   };
   EXPECT_ERROR(load("a: b\nc: [d"), InputError, "line 2");
   EXPECT_ERROR(load(""), InputError, "no current-context");
-  EXPECT_ERROR(load("a-bare-secret"), InputError, "is not a kubeconfig: it holds no mapping");
+  EXPECT_ERROR(load("a-bare-secret"), InputError,
+               "is not a valid kubeconfig: its top level is not a YAML mapping");
   EXPECT_ERROR(load(kubeconfig(""), "two"), InputError, "no context \"two\"");
   EXPECT_ERROR(load(kubeconfig("client-key-data: '%'")), InputError, "client-key-data");
   EXPECT_ERROR(load(kubeconfig("auth-provider: {name: oidc}")), InputError, "exec");
@@ -121,7 +122,7 @@ TEST(Yaml, RefusesWhatWouldNotFitInMemory) {
 TEST(Ref, ANameCannotReachAnotherObject) {
   EXPECT_EQ((Ref{kinds::pod, "a", "../b?c", "log"}.path()),
             "/api/v1/namespaces/a/pods/..%2Fb%3Fc/log");
-  EXPECT_ERROR((Ref{kinds::node, "", ".."}.path()), InputError, "not a name");
+  EXPECT_ERROR((Ref{kinds::node, "", ".."}.path()), InputError, "not a valid name");
 }
 
 TEST(Yaml, AStrayCommaIsASyntaxErrorAndOwnKeysWinAMerge) {

@@ -86,6 +86,48 @@ TEST_F(Server, FollowsARotatedToken) {
   EXPECT_ERROR(account.list(maps), ApiError, "system:serviceaccount:default:a\" cannot list");
 }
 
+TEST_F(Server, TellsFlowControlFromADisruptionBudget) {
+  // A priority level with no share of the server takes one request of this user at a time, and a
+  // slow upload occupies that place.
+  shell(R"(kubectl create -f - <<END
+{apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: PriorityLevelConfiguration, metadata: {name: none},
+ spec: {type: Limited, limited: {nominalConcurrencyShares: 0, borrowingLimitPercent: 0,
+  limitResponse: {type: Reject}}}}
+---
+{apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: FlowSchema, metadata: {name: none},
+ spec: {priorityLevelConfiguration: {name: none}, matchingPrecedence: 2, rules: [{
+  subjects: [{kind: User, user: {name: throttled}}],
+  resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"]}]}]}}
+END
+    kubectl wait flowschema/none --for condition=Dangling=False
+    kubectl create clusterrolebinding throttled --user throttled --clusterrole cluster-admin
+    wait_for test -e /run/kube/uploaded 2>/dev/null |
+      curl -s --cacert /run/kube/ca.crt --cert /run/kube/admin.crt --key /run/kube/admin.key \
+      -H 'Impersonate-User: throttled' -H 'Content-Type: application/json' -X POST -T - \
+      https://127.0.0.1/api/v1/namespaces/default/configmaps &>/dev/null &
+    occupied() { kubectl get --raw /metrics | grep 'current_executing_requests.*="none"} 1'; }
+    wait_for occupied)");
+  Config config = client->config();
+  config.headers = {"Impersonate-User: throttled"};
+  const Client throttled(config);
+  const Ref eviction{kinds::pod, "default", "job", "eviction"};
+  const auto refusal = [&](Seconds timeout) {
+    try {
+      throttled.within(timeout).create(eviction, Json::object());
+    } catch (const ApiError& error) {
+      return error;
+    }
+    return ApiError("the eviction was not refused", 0);
+  };
+  const ApiError busy = refusal(Seconds(1.9));
+  EXPECT_EQ(busy.status, 429);
+  EXPECT_FALSE(busy.disruption_budget);
+  EXPECT_GE(busy.retry_after, Seconds(1));
+  // With time to spare, the client tries again until the server looks at the request.
+  const std::jthread ending([] { shell("sleep 0.3; touch /run/kube/uploaded"); });
+  EXPECT_EQ(refusal(Seconds(60)).status, 400);
+}
+
 TEST_F(Server, AMirrorAnnouncesOnlyWhatItKeeps) {
   std::atomic<int> changes = 0;
   put("kept", "trimmed");
