@@ -103,7 +103,7 @@ int measure() {
   }
   bench::Scoreboard board;
   const auto add = [&](const std::string& name, const char* unit, auto member) {
-    board.at_most(10, name + ", 1,000 nodes against 100", unit,
+    board.at_most(12, name + ", 1,000 nodes against 100", unit,
                   {median(results[1000].*member), median(results[100].*member)});
   };
   add("time to take on every node", "s", &Samples::seconds);

@@ -1,6 +1,5 @@
-# Builds gpuyard's image from a checkout, into OpenShift's internal registry:
-#   oc apply -f deploy/openshift/build.yaml
-#   oc start-build -n openshift-amd-gpu gpuyard --from-repo . --follow
+# Builds gpuyard's image from a checkout, into OpenShift's internal registry, which must be on.
+# docs/openshift.md has all the steps.
 apiVersion: v1
 kind: Namespace
 metadata:

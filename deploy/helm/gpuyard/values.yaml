@@ -1,34 +1,39 @@
 image:
-  # Required: no image is published. docs/kubernetes.md shows how to build one.
+  # This is required, since no image is published. docs/kubernetes.md shows how to build one.
   repository: ""
-  # The chart's appVersion if empty. A digest takes the tag's place.
+  # An empty tag means the chart's appVersion. A digest takes the place of the tag.
   tag: ""
   digest: ""
   pullPolicy: IfNotPresent
-  # Such as [{name: registry}]. They must exist in every namespace below.
+  # These Secrets, such as [{name: registry}], must exist in every namespace below.
   pullSecrets: []
 
 # DeviceConfigs are served in these namespaces and in the release's own, and refused elsewhere.
 # Whoever can make a DeviceConfig or a pod in one of them is root on the GPU nodes.
-namespaces: [kube-amd-gpu, openshift-amd-gpu]
-# Makes those that are missing, and leaves them when the chart is uninstalled.
+# The default list also brings openshift-amd-gpu, on OpenShift and wherever that namespace exists.
+namespaces: [kube-amd-gpu]
+# The chart creates the namespaces that are missing, and leaves them when it is uninstalled.
 createNamespaces: true
 
-# Finds AMD GPUs, and sets the two labels that the default selectors use. Turn it off if Node
-# Feature Discovery sets them.
+# Discovery finds the GPU nodes, and sets the labels that DeviceConfigs select them by. Turn it off
+# if Node Feature Discovery sets them.
 discovery: true
 
-# Confines each agent to its own Node, from Kubernetes 1.30.
+# This lets the operator write MachineConfigs on OpenShift, which the annotation
+# gpuyard.io/blacklist needs. That right is root on the control plane.
+machineConfigs: false
+
+# The admission policy confines each agent to its own Node, from Kubernetes 1.30.
 admissionPolicy: true
 
-# For clusters whose pods have no IPv4 address.
+# Set this if the cluster's pods have no IPv4 address.
 ipv6: false
 
 operator:
   replicas: 1
-  # How long a node may take for each step of a driver upgrade; a build is the longest.
+  # A node may take this long for each step of a driver upgrade after the drain.
   stepTimeoutSeconds: 3600
-  # How soon a replica takes over from a dead one.
+  # A replica takes over from a dead one after this time.
   leaseSeconds: 15
   resources:
     requests: {cpu: 10m, memory: 32Mi}
@@ -38,18 +43,23 @@ operator:
   priorityClassName: ""
 
 agent:
-  # More flags for `gpuyard-kube agent`, such as [--require-clean].
+  # Every agent gets these flags of `gpuyard-kube agent`, such as [--require-clean].
   args: []
   env: []
-  # For NVML, which NVIDIA's runtime brings: nvidia.
+  # This applies only to DeviceConfigs that have no AMD GPUs. The agent finds NVML without it.
   runtimeClassName: ""
+  # The agent runs this image under a DeviceConfig with testRunner. Build it on a base with ROCm.
+  testImage: ""
+  # This also serves the metrics of an amd.io DeviceConfig on port 9110 of each node, to anyone.
+  metricsHostPort: false
   priorityClassName: system-node-critical
   tolerations: []
   resources:
     requests: {cpu: 10m, memory: 40Mi}
+  # This is kubelet's --root-dir. The directory of the device plugins does not move with it.
   kubeletDir: /var/lib/kubelet
   hostRoot: /
 
 olm:
-  # Adds a ClusterServiceVersion to the output, for scripts/olm-bundle. Not for installing.
+  # scripts/olm-bundle sets this to render a ClusterServiceVersion. Do not install with it.
   render: false

@@ -12,25 +12,23 @@ constexpr std::array<std::string_view, 3> outcome_names{"applied", "reload-neede
 
 }  // namespace
 
-// These have internal linkage, and are outside the unnamed namespace so that to_json() finds them.
-
-static void describe(JsonFields& field, CardModes& card) {
+void describe(JsonFields& field, CardModes& card) {
   field.required("pci", card.pci);
   field.null_if_empty("compute", card.compute);
   field.null_if_empty("memory", card.memory);
 }
 
-static void describe(JsonFields& field, PartitionModes& modes) {
+void describe(JsonFields& field, PartitionModes& modes) {
   field.required("cards", modes.cards);
 }
 
-static void describe(JsonFields& field, PartitionRequest& request) {
+void describe(JsonFields& field, PartitionRequest& request) {
   field.required("id", request.id);
   field.required("cards", request.cards);
   field("may_reload_driver", request.may_reload_driver);
 }
 
-static void describe(JsonFields& field, PartitionResult& result) {
+void describe(JsonFields& field, PartitionResult& result) {
   using Outcome = PartitionResult::Outcome;
   field.required("id", result.id);
   field.converted(
@@ -42,7 +40,7 @@ static void describe(JsonFields& field, PartitionResult& result) {
   field.null_if_empty("message", result.message);
 }
 
-static void describe(JsonFields& field, TestResult& result) {
+void describe(JsonFields& field, TestResult& result) {
   field.required("id", result.id);
   field.required("verdict", result.verdict);
   field.null_if_empty("action", result.action);

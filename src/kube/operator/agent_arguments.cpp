@@ -1,28 +1,20 @@
 #include "kube/operator/agent_arguments.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "base/process.hpp"
 #include "base/text.hpp"
-#include "kube/common/agent_flags.hpp"
+#include "gpuyard/error.hpp"
 
 namespace gpuyard::kube_operator {
 namespace {
 
-/// "--a-b" of "--a_b=c".
+/// Returns "--a-b" for "--a_b=c".
 std::string flag_of(const std::string& argument) {
   std::string flag = argument.substr(0, argument.find('='));
   std::ranges::replace(flag, '_', '-');
   return flag;
-}
-
-/// What follows the flag, after a '=' or as the next word. None if the flag is not given.
-std::optional<std::string> flag_value(const std::vector<std::string>& arguments,
-                                      std::string_view flag) {
-  const auto found = std::ranges::find(arguments, flag, flag_of);
-  if (found == arguments.end()) return std::nullopt;
-  if (found->size() > flag.size()) return found->substr(flag.size() + 1);
-  const auto next = found + 1;
-  return next != arguments.end() && !next->starts_with("--") ? *next : "";
 }
 
 }  // namespace
@@ -40,14 +32,24 @@ std::vector<std::string> with_defaults(std::vector<std::string> command,
   return command;
 }
 
-std::string argument_conflict(const DeviceConfig& config, const OperatorSettings& settings) {
-  const auto arguments = with_defaults(config.agent.arguments, settings.agent.arguments);
-  const auto conflict = kube::sharing_conflict(
-      flag_value(arguments, "--require-clean").value_or("false") != "false",
-      parse_integer<int>(flag_value(arguments, "--replicas").value_or("")).value_or(1));
-  if (conflict.empty()) return "";
-  return conflict +
-         "; take one out of spec.devicePlugin.devicePluginArguments or the chart's agent.args";
+std::string ArgumentChecker::refusal(const std::vector<std::string>& command) {
+  if (program_.empty()) return "";
+  if (const auto known = refusals_.find(command); known != refusals_.end()) return known->second;
+  std::vector<std::string> argv = command;
+  argv.at(0) = program_;
+  // The flag comes first, so that a flag which lacks its value cannot take it for one.
+  argv.insert(argv.begin() + 2, "--check");
+  const Captured answer =
+      capture({.argv = argv, .environment = {{"NODE_NAME", "node"}}}, Deadline::after(Seconds(60)));
+  std::string why;
+  if (answer.status.signal != 0)
+    throw Error("checking the agent's flags: it " + answer.status.describe());
+  if (!answer.status.ok()) {
+    // The error is "gpuyard: CAUSE", and may be followed by a hint to ask for help.
+    why = answer.err.substr(0, answer.err.find("\nTry "));
+    why = trim(std::string_view(why).substr(why.find(':') + 1));
+  }
+  return refusals_[command] = why;
 }
 
 }  // namespace gpuyard::kube_operator

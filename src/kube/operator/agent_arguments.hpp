@@ -1,7 +1,8 @@
 #pragma once
 
-#include "kube/operator/config/device_config.hpp"
-#include "kube/operator/settings.hpp"
+#include <map>
+#include <string>
+#include <vector>
 
 namespace gpuyard::kube_operator {
 
@@ -10,8 +11,18 @@ namespace gpuyard::kube_operator {
 std::vector<std::string> with_defaults(std::vector<std::string> command,
                                        const std::vector<std::string>& defaults);
 
-/// Returns why the agent would refuse the combined arguments of the DeviceConfig and the installer,
-/// or "".
-std::string argument_conflict(const DeviceConfig& config, const OperatorSettings& settings);
+/// An ArgumentChecker asks the agent itself whether it takes a command line, because an agent that
+/// refuses its flags leaves a node without GPUs.
+class ArgumentChecker {
+ public:
+  explicit ArgumentChecker(std::string program) : program_(std::move(program)) {}
+
+  /// Returns why the agent would refuse `command`, or "". Each command line is run only once.
+  std::string refusal(const std::vector<std::string>& command);
+
+ private:
+  std::string program_;
+  std::map<std::vector<std::string>, std::string> refusals_;
+};
 
 }  // namespace gpuyard::kube_operator

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "kube/operator/agent_arguments.hpp"
 
 namespace gpuyard::kube_operator {
 namespace {
@@ -14,15 +13,13 @@ std::optional<Problem> own_fault(const DeviceConfig& config, const OperatorSetti
   if (!settings.namespaces.contains(config.space)) {
     // Whoever may write a DeviceConfig can load a kernel module.
     const std::vector listed(settings.namespaces.begin(), settings.namespaces.end());
-    return Problem{"NamespaceNotServed",
-                   fmt::format("DeviceConfigs are served only in {}; move it there, or add {} to "
-                               "the chart's namespaces",
-                               join(listed, ", "), config.space)};
+    return Problem{
+        "NamespaceNotServed",
+        fmt::format("DeviceConfigs are served only in {}; move this one there, or add {} to "
+                    "the chart's namespaces",
+                    join(listed, ", "), config.space)};
   }
   if (!config.invalid.empty()) return Problem{"ValidationError", config.invalid};
-  if (const auto conflict = argument_conflict(config, settings); !conflict.empty()) {
-    return Problem{"ValidationError", conflict};
-  }
   return std::nullopt;
 }
 
@@ -35,22 +32,22 @@ class ConflictResolver {
   /// Refuses the assignment, or gives it its nodes.
   void judge(Assignment& assignment) {
     const std::string key = assignment.config.key();
-    bool holds_some = false;
     for (const Node* node : assignment.selected) {
       const std::string rival = owner_of(*node);
-      holds_some = holds_some || rival == key;
-      if (rival.empty() || rival == key) continue;
-      return refuse(assignment, fmt::format("the node {} belongs to {}", node->name, rival));
+      if (!rival.empty() && rival != key) assignment.skipped[node->name] = rival;
+    }
+    if (!assignment.skipped.empty() && assignment.skipped.size() == assignment.selected.size()) {
+      const auto& [node, rival] = *assignment.skipped.begin();
+      return refuse(assignment, fmt::format("the node {} belongs to {}", node, rival));
     }
     for (const DeviceConfig* earlier : accepted_) {
-      const Labels& selector = assignment.config.selector;
-      if (!holds_some &&
-          (selects(selector, earlier->selector) || selects(earlier->selector, selector))) {
-        return refuse(assignment, "its selector overlaps that of " + earlier->key());
+      if (assignment.selected.empty() && selects(earlier->selector, assignment.config.selector)) {
+        return refuse(assignment, "every node that it can select belongs to " + earlier->key());
       }
     }
     accepted_.push_back(&assignment.config);
     for (Node* node : assignment.selected) {
+      if (assignment.skipped.contains(node->name)) continue;
       promised_[node] = key;
       const std::string holder = holder_of(*node);
       if (holder.empty() || holder == key) assignment.nodes.push_back(node);
@@ -58,7 +55,7 @@ class ConflictResolver {
   }
 
  private:
-  /// The holder if it still wants the node, or else whoever is to have it next.
+  /// Returns the node's holder if that still selects the node, or else its next holder.
   [[nodiscard]] std::string owner_of(const Node& node) const {
     const auto holder = by_key_.find(holder_of(node));
     if (holder != by_key_.end() && !holder->second->deleting() &&

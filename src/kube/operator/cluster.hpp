@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kube/operator/children.hpp"
-#include "kube/operator/driver/blacklist.hpp"
+#include "kube/operator/node.hpp"
 #include "kube/operator/settings.hpp"
 
 namespace gpuyard::kube_operator {
@@ -9,15 +9,13 @@ namespace gpuyard::kube_operator {
 /// A Cluster holds the mirrors of all that the operator watches. `changed` is called from many
 /// threads.
 struct Cluster {
-  Cluster(kube_api::Client api, const OperatorSettings& settings,
-          const std::function<void()>& changed);
+  Cluster(Api server, const OperatorSettings& settings, const std::function<void()>& changed);
 
   /// Returns whether all cluster-scoped collections have been read.
   [[nodiscard]] bool synced() const;
 
-  [[nodiscard]] bool is_openshift() const {
-    return blacklist.mirror().served() || registry.served();
-  }
+  /// Finds out whether this is OpenShift, and reads the pods. Each pass starts with this.
+  void begin_pass();
 
   /// Returns the DeviceConfigs of both API groups.
   [[nodiscard]] std::vector<DeviceConfig> device_configs() const;
@@ -25,17 +23,23 @@ struct Cluster {
     return kind == names::amd_io ? amd_io : amd_com;
   }
 
-  /// Writes what differs between `node` and `wanted`, if anything.
-  void update(Node& node, const Node& wanted) { write_node(client, nodes, node, wanted); }
+  /// Returns null for a namespace that is not served.
+  Children* children_of(const std::string& space);
 
-  kube_api::Client client;
+  /// Writes what differs between `node` and `wanted`, if anything.
+  void update(Node& node, const Node& wanted) { write_node(api, nodes, node, wanted); }
+
+  Api api;
   kube_api::Mirror nodes;
   kube_api::Mirror amd_com;
   kube_api::Mirror amd_io;
   kube_api::Mirror registry;
   kube_api::Mirror device_class;
-  Blacklist blacklist;
   std::map<std::string, Children> children;  ///< The key is the namespace.
+  bool openshift = false;
+
+ private:
+  Deadline next_look_for_openshift_ = Deadline::after(Seconds(0));
 };
 
 }  // namespace gpuyard::kube_operator

@@ -1,12 +1,15 @@
 #include "kube/operator/node.hpp"
 
+#include <fmt/format.h>
+
 #include "base/text.hpp"
+#include "kube/common/node_protocol.hpp"
 #include "kube/operator/names.hpp"
 
 namespace gpuyard::kube_operator {
 namespace {
 
-/// As a merge patch says it: null for a key that is gone.
+/// Returns the differences as a merge patch has them, with null for a key that is gone.
 Json::Object changes(const Labels& before, const Labels& after) {
   Json::Object changed;
   for (const auto& [key, value] : before) {
@@ -37,7 +40,47 @@ Json members_containing(const Json& members, std::string_view piece) {
   return kept;
 }
 
+bool tolerates(const Json& toleration, const Json& taint) {
+  const auto matches = [&](const char* key) {
+    const std::string wanted = text_at(toleration, key);
+    return wanted.empty() || wanted == text_at(taint, key);
+  };
+  return matches("key") && matches("effect") &&
+         (text_at(toleration, "operator") == "Exists" ||
+          text_at(toleration, "value") == text_at(taint, "value"));
+}
+
+/// Lists the changes of labels and taints, which are those that other controllers act on.
+std::string describe_changes(const Node& node, const Node& wanted) {
+  std::vector<std::string> parts;
+  for (const auto& [key, value] : changes(node.labels, wanted.labels)) {
+    parts.push_back(value.is_null() ? fmt::format("remove the label {}", key)
+                                    : fmt::format("label {}={}", key, value.as<std::string>()));
+  }
+  if (node.taints != wanted.taints) {
+    parts.push_back(fmt::format("{} the taint {}",
+                                wanted.taints.size() > node.taints.size() ? "add" : "remove",
+                                names::upgrade_taint));
+  }
+  return parts.empty() ? "gpuyard's annotations and conditions" : join(parts, ", ");
+}
+
 }  // namespace
+
+std::string blocking_taint(const Node& node, const Json& tolerations) {
+  for (const Json& taint : node.taints) {
+    const std::string key = text_at(taint, "key");
+    const std::string value = text_at(taint, "value");
+    const std::string effect = text_at(taint, "effect");
+    const auto covers_it = [&](const Json& toleration) { return tolerates(toleration, taint); };
+    if (effect == "PreferNoSchedule" || key.starts_with("node.kubernetes.io/") ||
+        std::ranges::any_of(tolerations.items(), covers_it)) {
+      continue;
+    }
+    return fmt::format("{}{}{}:{}", key, value.empty() ? "" : "=", value, effect);
+  }
+  return "";
+}
 
 Json trim_node(const Json& node) {
   Json::Array conditions;
@@ -45,7 +88,7 @@ Json trim_node(const Json& node) {
     const std::string type = text_at(condition, "type");
     if (type == names::unsupported_condition) {
       conditions.push_back(picked(condition, {"type", "message"}));
-    } else if (type == "Ready" || type == names::agent_condition) {
+    } else if (type == "Ready" || type == names::agent_condition || type == kube::test_condition) {
       conditions.push_back(picked(condition, {"type", "status"}));
     }
   }
@@ -60,6 +103,11 @@ Json trim_node(const Json& node) {
                 {"allocatable", members_containing(at(node, "status.allocatable"), "amd.com/")},
                 {"nodeInfo", picked(at(node, "status.nodeInfo"),
                                     {"osImage", "kernelVersion", "architecture", "bootID"})}})}});
+}
+
+bool is_gpu_resource(std::string_view name) {
+  // The GPUs' names vary with the model and the partitions. AMD's network operator has the others.
+  return name.starts_with("amd.com/") && !contains(name, "nic");
 }
 
 Node read_node(const Json& node) {
@@ -80,6 +128,7 @@ Node read_node(const Json& node) {
     if (type != "Ready") result.conditions[type] = text_at(condition, "message");
   }
   for (const auto& [resource, count] : labels_from(at(node, "status.allocatable"))) {
+    if (!is_gpu_resource(resource)) continue;
     const bool thousands = count.ends_with('k');  // as the server writes 1000
     result.allocatable_gpus +=
         std::int64_t{parse_integer<int>(count.substr(0, count.find('k'))).value_or(0)} *
@@ -88,8 +137,17 @@ Node read_node(const Json& node) {
   return result;
 }
 
-void write_node(const kube_api::Client& client, kube_api::Mirror& nodes, Node& node,
-                const Node& wanted) {
+void write_node(const Api& api, kube_api::Mirror& nodes, Node& node, const Node& wanted) {
+  if (node.labels == wanted.labels && node.annotations == wanted.annotations &&
+      node.taints == wanted.taints && node.conditions == wanted.conditions) {
+    return;
+  }
+  if (api.dry_run()) {
+    api.pretend({"change", "Node " + node.name, describe_changes(node, wanted)});
+    node = wanted;
+    return;
+  }
+  const kube_api::Client& client = api.client;
   const auto take = [&](const Json& answer) {
     nodes.remember(answer);
     node = read_node(*nodes.trimmed(answer));

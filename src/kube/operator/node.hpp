@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kube/api/mirror.hpp"
+#include "kube/operator/api.hpp"
 #include "kube/operator/objects.hpp"
 
 namespace gpuyard::kube_operator {
@@ -11,9 +12,9 @@ struct Node {
   std::string name;
   std::string version;  ///< This is the resourceVersion.
   Labels labels;
-  Labels annotations;  ///< These are only the operator's own.
+  Labels annotations;  ///< These are only gpuyard's own.
   Json::Array taints;
-  Labels conditions;  ///< This holds the message of each of the operator's conditions.
+  Labels conditions;  ///< This holds the message of each of gpuyard's conditions.
 
   bool ready = false;
   bool cordoned = false;
@@ -26,17 +27,26 @@ struct Node {
 
   [[nodiscard]] std::string label(const std::string& key) const { return value_of(labels, key); }
   [[nodiscard]] bool has(const std::string& key) const { return labels.contains(key); }
+  [[nodiscard]] std::string annotation(const std::string& key) const {
+    return value_of(annotations, key);
+  }
 };
+
+/// Returns a taint, as "key=value:effect", that keeps a new pod with these tolerations off the
+/// node, or "". Kubernetes' own taints for a node's state are left out.
+std::string blocking_taint(const Node& node, const Json& tolerations);
 
 /// Trims a Node for the mirror: drops images, heartbeats and all else that is large or changes
 /// often.
 Json trim_node(const Json& node);
 
+/// Returns whether an extended resource stands for GPUs of AMD.
+bool is_gpu_resource(std::string_view name);
+
 Node read_node(const Json& node);
 
 /// Writes what differs, if anything, and updates `node` to what the server then holds. Throws
 /// ApiError with status 409 if someone else has changed the Node since it was read.
-void write_node(const kube_api::Client& client, kube_api::Mirror& nodes, Node& node,
-                const Node& wanted);
+void write_node(const Api& api, kube_api::Mirror& nodes, Node& node, const Node& wanted);
 
 }  // namespace gpuyard::kube_operator

@@ -17,7 +17,7 @@ bool is_blank(const Json& value) {
   return value.is_null() || value == Json("") || value == object() || value == list({});
 }
 
-/// Sorted, so that a status with a thousand nodes is not compared in quadratic time.
+/// Sorts the members, so that a status with a thousand nodes is not compared in quadratic time.
 std::map<std::string_view, const Json*> by_key(const Json& value) {
   std::map<std::string_view, const Json*> members;
   for (const auto& [key, member] : value.members()) members[key] = &member;
@@ -61,6 +61,14 @@ std::string value_of(const Labels& labels, const std::string& key) {
   return found == labels.end() ? "" : found->second;
 }
 
+void set_or_erase(Labels& labels, const std::string& key, const std::string& value) {
+  if (value.empty()) {
+    labels.erase(key);
+  } else {
+    labels[key] = value;
+  }
+}
+
 bool selects(const Labels& selector, const Labels& labels) {
   return std::ranges::all_of(selector, [&](const auto& wanted) {
     const auto found = labels.find(wanted.first);
@@ -85,6 +93,14 @@ Json picked(const Json& members, std::initializer_list<const char*> keys) {
 Json joined(const Json& first, const Json& second) {
   Json::Array items = first.items();
   items.insert(items.end(), second.items().begin(), second.items().end());
+  return items;
+}
+
+Json united(const Json& first, const Json& second) {
+  Json::Array items;
+  for (const Json all = joined(first, second); const Json& item : all.items()) {
+    if (std::ranges::count(items, item) == 0) items.push_back(item);
+  }
   return items;
 }
 
@@ -115,6 +131,13 @@ bool condition_holds(const Json& value, std::string_view type) {
   return std::ranges::any_of(at(value, "status.conditions").items(), [&](const Json& condition) {
     return text_at(condition, "type") == type && text_at(condition, "status") == "True";
   });
+}
+
+std::string some_of(std::vector<std::string> items, std::size_t most) {
+  const std::size_t count = items.size();
+  items.resize(std::min(count, most));
+  for (auto& item : items) item = printable(item.substr(0, 600));
+  return join(items, ", ") + (count > most ? fmt::format(" and {} more", count - most) : "");
 }
 
 std::string digest(std::string_view text) {

@@ -32,6 +32,9 @@ Json labels_json(const Labels& labels);
 /// Returns the label's value, or "".
 std::string value_of(const Labels& labels, const std::string& key);
 
+/// Stores the value, or removes the key if the value is "".
+void set_or_erase(Labels& labels, const std::string& key, const std::string& value);
+
 bool selects(const Labels& selector, const Labels& labels);
 
 /// Drops the members that are null, "", [] or {}, so that a manifest holds only what it sets.
@@ -43,6 +46,9 @@ Json picked(const Json& members, std::initializer_list<const char*> keys);
 /// Concatenates two arrays.
 Json joined(const Json& first, const Json& second);
 
+/// Returns the items of two arrays, each only once.
+Json united(const Json& first, const Json& second);
+
 /// Returns whether `live` holds all that `wanted` sets. The server adds defaults and omits zeros.
 bool covers(const Json& live, const Json& wanted);
 
@@ -51,6 +57,10 @@ bool equivalent(const Json& one, const Json& other);
 
 /// Returns whether the object has a condition of this type that is True.
 bool condition_holds(const Json& value, std::string_view type);
+
+/// Joins the first `most` items, and counts the others. A message so stays readable, and far below
+/// the server's limit.
+std::string some_of(std::vector<std::string> items, std::size_t most);
 
 /// Returns a hash of `text` as 16 hexadecimal digits.
 std::string digest(std::string_view text);

@@ -12,6 +12,8 @@ namespace gpuyard::kube_operator {
 namespace {
 
 constexpr Seconds poll_period{1};
+/// Some timeouts, and what is read on demand, are looked at this often.
+constexpr Seconds idle_period{10};
 constexpr Seconds first_retry{0.5};
 constexpr Seconds longest_retry{30};
 constexpr Seconds longest_pass{1800};
@@ -57,7 +59,7 @@ void Operator::run(const std::stop_token& stop) {
 void Operator::lead(const std::stop_token& stop) {
   // Each term lists afresh, since another leader may have written in between.
   Notifier changes;
-  Cluster cluster(client_.stopped_by(stop), settings_, [&] { changes.notify(); });
+  Cluster cluster(Api(client_.stopped_by(stop)), settings_, [&] { changes.notify(); });
   syncing_ = true;
   while (!cluster.synced() && !stop.stop_requested())
     changes.wait(Deadline::after(poll_period), stop);
@@ -71,10 +73,12 @@ void Operator::lead(const std::stop_token& stop) {
   }
 
   Reconciler reconciler(cluster, settings_);
+  metrics_.set_leading(true);
   Seconds retry = first_retry;
   while (!stop.stop_requested()) {
-    auto outcome = Reconciler::Outcome::failed;
+    auto outcome = Outcome::failed;
     stuck_after_ = Deadline::after(longest_pass);
+    const Stopwatch pass;
     try {
       outcome = reconciler.pass();
     } catch (const std::exception& error) {
@@ -82,14 +86,35 @@ void Operator::lead(const std::stop_token& stop) {
     }
     stuck_after_ = Deadline::never();
 
-    const bool failed = outcome == Reconciler::Outcome::failed;
-    Seconds pause = failed ? retry : Seconds(3600);
-    if (outcome == Reconciler::Outcome::waiting) pause = poll_period;
+    const bool failed = outcome == Outcome::failed;
+    metrics_.add_pass(Seconds(pass.seconds()), failed, reconciler.summaries());
+    Seconds pause = failed ? retry : idle_period;
+    if (outcome == Outcome::waiting) pause = poll_period;
     retry = failed ? std::min(retry * 2, longest_retry) : first_retry;
     // A pass reads every node, so on a large cluster more changes are gathered for each.
     kube_api::pause_until(Deadline::after(Seconds(0.05 + 2e-4 * reconciler.node_count())), stop);
     changes.wait(Deadline::after(pause), stop);
   }
+  metrics_.set_leading(false);
+}
+
+std::vector<Change> dry_run(const kube_api::Client& client, const OperatorSettings& settings) {
+  // This fails at once, and with the cause, where the mirrors would go on trying.
+  (void)client.list({kube_api::kinds::node}, {.fields = "metadata.name=none"});
+  std::vector<Change> planned;
+  Notifier changes;
+  Cluster cluster(Api(client, planned), settings, [&] { changes.notify(); });
+  const auto read = [](const auto& space) { return space.second.synced(); };
+  const Deadline deadline = Deadline::after(Seconds(60));
+  while (!cluster.synced() || !std::ranges::all_of(cluster.children, read)) {
+    if (deadline.passed())
+      throw Unavailable(
+          "the operator could not read all the objects that it needs within 60 seconds; the "
+          "messages above say which");
+    changes.wait(Deadline::after(poll_period), {});
+  }
+  Reconciler(cluster, settings).pass();
+  return planned;
 }
 
 }  // namespace gpuyard::kube_operator

@@ -1,7 +1,8 @@
 #pragma once
 
+#include "kube/operator/config_pass.hpp"
+#include "kube/operator/metrics.hpp"
 #include "kube/operator/release.hpp"
-#include "kube/operator/status.hpp"
 
 namespace gpuyard::kube_operator {
 
@@ -9,42 +10,40 @@ namespace gpuyard::kube_operator {
 /// differences. It keeps its state on the objects, so it can be stopped between any two writes.
 class Reconciler {
  public:
-  enum class Outcome {
-    settled,  ///< There is nothing to do until a mirror changes.
-    waiting,  ///< The pass waits for pods or for time, which no mirror shows.
-    failed,
-  };
-
   Reconciler(Cluster& cluster, const OperatorSettings& settings)
-      : cluster_(cluster), settings_(settings) {}
+      : cluster_(cluster),
+        workspace_(cluster, settings),
+        release_(cluster, settings, workspace_.holders) {}
 
   /// Reconciles once, in time proportional to nodes times DeviceConfigs. Throws Unavailable.
   Outcome pass();
 
-  [[nodiscard]] int node_count() const { return static_cast<int>(nodes_.size()); }
+  [[nodiscard]] int node_count() const { return static_cast<int>(workspace_.nodes.size()); }
+  [[nodiscard]] const std::vector<ConfigSummary>& summaries() const { return summaries_; }
 
  private:
-  /// Reconciles one DeviceConfig. It also runs the `shared` objects on behalf of all DeviceConfigs.
+  bool can_run(const Assignment& assignment);
   void serve(const Assignment& assignment, const std::vector<Child>& shared, Findings& findings);
-  void check_prerequisites(const DeviceConfig& config, Findings& findings) const;
-  void tend_nodes(const Assignment& assignment, Findings& findings);
-  void tend(Node& node, const Node& wanted);
-  void release_nodes(const std::vector<Assignment>& all, Release& release);
-  void finalize(const Assignment& assignment, bool undiscover, Release& release);
-  void set_finalizer(const DeviceConfig& config, bool present);
-  void write_status(const Assignment& assignment, const Findings& findings);
-
-  /// Runs `work` so that its failure holds up nothing else.
-  void attempt(std::vector<Problem>& problems, const std::function<void()>& work);
-  void wait() { outcome_ = std::max(outcome_, Outcome::waiting); }
+  void report(const Assignment& assignment, Findings& findings);
+  void write_status(const Assignment& assignment, const Findings& findings, const Json& status);
+  void release_nodes(const std::vector<Assignment>& all);
+  void finalize(const DeviceConfig& config, bool undiscover);
 
   Cluster& cluster_;
-  const OperatorSettings& settings_;
-  std::vector<Node> nodes_;
-  Outcome outcome_ = Outcome::settled;
+  Workspace workspace_;
+  Release release_;
+  std::vector<ConfigSummary> summaries_;
   /// This maps each DeviceConfig to a digest of the last status sent and of what the server kept,
   /// which is less under AMD's CRD.
   Labels statuses_;
 };
+
+/// Adds or removes the operator's finalizer, and returns the DeviceConfig as the server then has
+/// it.
+Json write_finalizer(const kube_api::Client& client, const kube_api::Ref& config,
+                     const Json& source, bool present);
+
+/// Says that these MachineConfigs stay, and how to remove them.
+std::string machine_configs_left(const std::vector<std::string>& names);
 
 }  // namespace gpuyard::kube_operator

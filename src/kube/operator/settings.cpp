@@ -16,6 +16,8 @@ AgentSettings parse_agent_settings(const std::string& text) {
   agent.image_pull_policy = reader.text("imagePullPolicy");
   agent.runtime_class = reader.text("runtimeClassName");
   agent.priority_class = reader.text("priorityClassName", agent.priority_class);
+  agent.test_image = reader.text("testImage");
+  agent.host_port = reader.flag("metricsHostPort", false);
   agent.ipv6 = reader.flag("ipv6", false);
   agent.arguments = reader.get<std::vector<std::string>>("args");
   agent.environment = reader.items("env");
@@ -23,7 +25,7 @@ AgentSettings parse_agent_settings(const std::string& text) {
   agent.tolerations = reader.items("tolerations");
   agent.pull_secrets = reader.items("imagePullSecrets");
   if (const auto unknown = reader.unread(); !unknown.empty()) {
-    throw InputError(fmt::format("--agent: there is no setting {}", join(unknown, ", ")));
+    throw InputError(fmt::format("--agent: {} is not a known setting", join(unknown, ", ")));
   }
   return agent;
 }

@@ -3,18 +3,10 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "kube/operator/upgrade/rollout.hpp"
+#include "kube/operator/upgrade/progress.hpp"
 
 namespace gpuyard::kube_operator {
 namespace {
-
-/// A message stays readable, and far below the server's limit.
-std::string some_of(std::vector<std::string> items, std::size_t most) {
-  const std::size_t count = items.size();
-  items.resize(std::min(count, most));
-  for (auto& item : items) item = printable(item.substr(0, 400));
-  return join(items, ", ") + (count > most ? fmt::format(" and {} more", count - most) : "");
-}
 
 Json counts(std::size_t matching, std::int64_t desired, std::int64_t available) {
   return object({{"nodesMatchingSelectorNumber", matching},
@@ -33,7 +25,12 @@ class StatusWriter {
     for (const auto& [name, entry] : before_["nodeModuleStatus"].members()) earlier_[name] = &entry;
     const std::string key = config_.key();
     for (const Node* node : assignment.selected) {
-      if (holder_of(*node) == key) count(*node);
+      const std::string holder = holder_of(*node);
+      if (holder == key) {
+        count(*node);
+      } else if (!holder.empty() && !assignment.skipped.contains(node->name)) {
+        unreleased_.push_back(fmt::format("{} (from {})", node->name, holder));
+      }
     }
   }
 
@@ -47,13 +44,15 @@ class StatusWriter {
                 {"driver", counts(matching, drivers_wanted_, drivers_loaded_)},
                 {"devicePlugin", config_.agent.allocator != Allocator::none ? agents : none},
                 {"metricsExporter", config_.metrics ? agents : none},
+                {"configManager", config_.config_manager ? agents : Json()},
                 {"nodeModuleStatus", modules_},
                 {"conditions", conditions_}}));
   }
 
  private:
   [[nodiscard]] std::int64_t agents_available() const {
-    return number_at(findings_.agents, "status.numberAvailable");
+    // A DaemonSet does not count the agent of a node that has been tainted since.
+    return std::max(number_at(findings_.agents, "status.numberAvailable"), findings_.agents_ready);
   }
 
   void count(const Node& node) {
@@ -66,30 +65,35 @@ class StatusWriter {
     }
     ++agents_wanted_;
     if (node.gpu_problem) troubled_.push_back(node.name);
-    if (!config_.driver.out_of_tree || node.label(names::driver_os) == names::in_tree) return;
-    ++drivers_wanted_;
-    if (node.has(config_.ready_label())) ++drivers_loaded_;
-
-    const std::string state = node.label(names::upgrade_state);
-    entry.set("status", state);
-    // Until a node is switched, it keeps the image that it had.
-    const bool current = node.label(config_.version_label()) == findings_.driver.version;
-    entry.set("containerImage", current ? value_of(findings_.driver.images, node.name)
-                                        : text_at(earlier(node), "containerImage"));
     const auto progress = Progress::of(node);
-    if (progress) {
-      entry.set("upgradeStartTime", timestamp(progress->started));
-      if (!progress->waiting_for.empty()) {
-        entry.set("message", "waiting for " + progress->waiting_for);
-      }
+    const std::string state = node.label(names::upgrade_state);
+    std::string waiting_for =
+        progress ? progress->waiting_for : value_of(findings_.waiting, node.name);
+    if (!waiting_for.empty()) entry.set("message", "waiting for " + waiting_for);
+    if (waiting_for.empty()) waiting_for = state == states::upgrading ? "KMM" : "its next step";
+    const bool upgrading = progress ? progress->is_upgrade()
+                                    : state == states::waiting || state == states::upgrading ||
+                                          state == states::requested;
+    if (upgrading || progress || findings_.waiting.contains(node.name)) {
+      // The nodes under way are named first.
+      auto& nodes = upgrading ? to_upgrade_ : to_partition_;
+      nodes.insert(progress ? nodes.begin() : nodes.end(),
+                   fmt::format("{} waits for {}", node.name, waiting_for));
     }
-    if (state.ends_with("-Failed") || state == states::timed_out) {
-      failed_.push_back(fmt::format("{} ({})", node.name, state));
-    } else if (progress || state == states::waiting || state == states::upgrading) {
-      ++to_upgrade_;
-      if (progress) ++under_way_;
+    if (progress) entry.set("upgradeStartTime", timestamp(progress->started));
+
+    const bool driven =
+        config_.driver.out_of_tree && node.label(names::driver_os) != names::in_tree;
+    if (driven) {
+      ++drivers_wanted_;
+      if (node.has(config_.ready_label())) ++drivers_loaded_;
+      // Until a node is switched, it keeps the image that it had.
+      const bool current = node.label(config_.version_label()) == findings_.driver.revision &&
+                           findings_.driver.images.contains(node.name);
+      entry.set("containerImage", current ? findings_.driver.images.at(node.name)
+                                          : text_at(earlier(node), "containerImage"));
     }
-    add_module(node, entry);
+    if (driven || entry.contains("message")) add_module(node, entry.set("status", state));
   }
 
   [[nodiscard]] const Json& earlier(const Node& node) const {
@@ -98,7 +102,7 @@ class StatusWriter {
     return found == earlier_.end() ? none : *found->second;
   }
 
-  /// The earlier entry's time, unless the status has changed since.
+  /// Returns the earlier entry's time, unless the status has changed since.
   [[nodiscard]] std::string since(const Json& earlier, const Json& entry) const {
     const std::string time = text_at(earlier, "lastTransitionTime");
     return !time.empty() && text_at(earlier, "status") == text_at(entry, "status") ? time : now_;
@@ -109,7 +113,7 @@ class StatusWriter {
     modules_.emplace_back(node.name, without_blanks(entry));
   }
 
-  void add(const char* type, bool holds, const Problem& why) {
+  void add(const std::string& type, bool holds, const Problem& why) {
     Json condition = object({{"type", type},
                              {"status", holds ? "True" : "False"},
                              {"reason", why.reason},
@@ -124,15 +128,7 @@ class StatusWriter {
 
   [[nodiscard]] std::optional<Problem> error() const {
     std::vector<Problem> problems = findings_.problems;
-    if (assignment_.refusal) problems = {*assignment_.refusal};
-    if (!assignment_.refusal && !failed_.empty()) {
-      problems.push_back(
-          {"UpgradeFailed",
-           fmt::format(
-               "the upgrade has failed on {}; see status.nodeModuleStatus, and to try again "
-               "label the node {}=upgrade-required",
-               some_of(failed_, 10), names::upgrade_state)});
-    }
+    if (findings_.refusal) problems = {*findings_.refusal};
     if (problems.empty()) return std::nullopt;
     Problem all = problems.front();
     for (std::size_t i = 1; i < problems.size(); ++i)
@@ -148,41 +144,39 @@ class StatusWriter {
     if (agents_wanted_ == 0 && !unsupported_.empty()) {
       return Problem{"NoSupportedNodes", "there is no driver for any of the selected nodes"};
     }
-    if (to_upgrade_ > 0) {
-      std::string how = fmt::format(
-          "{} under way, within the upgradePolicy's limits, which failed, cordoned and unready "
-          "nodes count against",
-          under_way_);
-      if (!config_.driver.upgrade.enabled)
-        how = "drain each, and set its label " + config_.version_label();
+    if (!to_upgrade_.empty()) {
+      const std::string& revision = findings_.driver.revision;
       return Problem{"Upgrading",
-                     fmt::format("{} still to get driver {}; {}", counted(to_upgrade_, "node"),
-                                 findings_.driver.version, how)};
+                     fmt::format("{} still to get {}: {}", counted(to_upgrade_.size(), "node"),
+                                 revision.empty() ? "the host's own driver" : "driver " + revision,
+                                 some_of(to_upgrade_, 2))};
+    }
+    if (!to_partition_.empty()) {
+      return Problem{"Partitioning",
+                     fmt::format("{} still to be partitioned: {}",
+                                 counted(to_partition_.size(), "node"), some_of(to_partition_, 2))};
+    }
+    if (!unreleased_.empty()) {
+      return Problem{"WaitingForRelease",
+                     fmt::format("{} must first lose the agent and the driver of another "
+                                 "DeviceConfig, which waits for the GPU pods there to end",
+                                 some_of(unreleased_, 5))};
     }
     if (drivers_loaded_ < drivers_wanted_) {
       return Problem{"WaitingForDriver", fmt::format("KMM has loaded the driver on {} of {} nodes",
                                                      drivers_loaded_, drivers_wanted_)};
     }
-    const auto wanted = std::ssize(assignment_.selected) - std::ssize(unsupported_);
+    const auto wanted = std::ssize(assignment_.nodes) - std::ssize(unsupported_);
     const Json& agents = findings_.agents;
+    const auto placed = std::min(wanted, number_at(agents, "status.desiredNumberScheduled"));
     const bool current =
         at(agents, "status.observedGeneration") == at(agents, "metadata.generation") &&
         (config_.agent.update_on_delete ||
-         number_at(agents, "status.updatedNumberScheduled") >= wanted);
+         number_at(agents, "status.updatedNumberScheduled") >= placed);
     if (current && agents_available() >= wanted) return std::nullopt;
-    std::string message =
-        fmt::format("the agent is ready on {} of {} nodes", agents_available(), wanted);
-    const auto placed = number_at(agents, "status.desiredNumberScheduled");
-    if (agents_available() >= wanted) {
-      message += ", and is being updated";
-    } else if (number_at(agents, "status.observedGeneration") > 0 && placed < wanted) {
-      message += fmt::format(
-          ", and may run on only {}; if that lasts, add the others' taints to {}the chart's "
-          "agent.tolerations",
-          placed,
-          config_.kind == names::amd_com ? "spec.devicePlugin.devicePluginTolerations or " : "");
-    }
-    return Problem{"WaitingForAgents", message};
+    return Problem{"WaitingForAgents",
+                   fmt::format("the agent is ready on {} of {} nodes{}", agents_available(), wanted,
+                               agents_available() >= wanted ? ", and is being updated" : "")};
   }
 
   void add_conditions() {
@@ -195,6 +189,7 @@ class StatusWriter {
       add("FieldsIgnored", true,
           {"NotActedOn", "gpuyard does not act on " + some_of(config_.ignored, 60)});
     }
+    for (const auto& [type, notice] : findings_.notices) add(type, true, notice);
     if (!unsupported_.empty()) {
       add("UnsupportedNodes", true,
           {"NoDriverBuild",
@@ -225,10 +220,10 @@ class StatusWriter {
   std::int64_t agents_wanted_ = 0;
   std::int64_t drivers_wanted_ = 0;
   std::int64_t drivers_loaded_ = 0;
-  std::size_t to_upgrade_ = 0;
-  std::size_t under_way_ = 0;
+  std::vector<std::string> to_upgrade_;
+  std::vector<std::string> to_partition_;
+  std::vector<std::string> unreleased_;
   std::vector<std::string> unsupported_;
-  std::vector<std::string> failed_;
   std::vector<std::string> troubled_;
   Json::Object modules_;
   Json::Array conditions_;

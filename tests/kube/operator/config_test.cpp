@@ -8,19 +8,42 @@
 namespace gpuyard::kube_operator {
 namespace {
 
-TEST(Spec, NamesEveryFieldThatIsNotActedOn) {
+TEST(Spec, NamesWhatIsSwitchedOnAndNotActedOn) {
   const auto config = config_from(
-      "driver: {enable: false, version: '1', blacklist: true}, testRunner: {enable: true},"
-      "configManager: {enable: false}, devicePlugin: {devicePluginImage: x, enableNodeLabeler: "
-      "true,"
-      "devicePluginArguments: {pulse: '5', v: '5'}}, driver.enable: true");
+      "driver: {enable: false, version: '1', blacklist: true}, testRunner: {enabel: true, image: "
+      "x},"
+      "devicePlugin: {devicePluginImage: x, enableNodeLabeler: true,"
+      "devicePluginArguments: {pulse: '5', v: '5'}}, configManager: {enable: false, image: x},"
+      "remediationWorkflow: {enable: true, ttl: 5}, driver.version: '2'");
   EXPECT_EQ(config.invalid, "");
   EXPECT_THAT(
       config.ignored,
       ElementsAre("spec.driver.blacklist (the in-tree driver is the one in use)",
-                  "spec.driver.version", "spec.testRunner.enable",
+                  "spec.remediationWorkflow.enable", "spec.testRunner.enabel",
                   "spec.devicePlugin.devicePluginImage", "spec.devicePlugin.enableNodeLabeler",
-                  "spec.devicePlugin.devicePluginArguments.v", "spec.driver.enable"));
+                  "spec.devicePlugin.devicePluginArguments.v", "spec.driver.version"));
+}
+
+TEST(Spec, IgnoresNothingOfTheDefaultsOfAmdsChart) {
+  const std::string update = "upgradePolicy: {upgradeStrategy: RollingUpdate, maxUnavailable: 1}";
+  const auto config = config_from(
+      "driver: {enable: false, blacklist: false, image: docker.io/me/driver, version: '6.4',"
+      " imageRegistryTLS: {insecure: false}, upgradePolicy: {enable: true, rebootRequired: true,"
+      " nodeDrainPolicy: {force: true}, podDeletionPolicy: {force: true}}},"
+      "commonConfig: {initContainerImage: 'busybox:1.36', utilsContainer: {imageRegistrySecret: {},"
+      " image: 'docker.io/rocm/gpu-operator-utils:v1.4.0', imagePullPolicy: IfNotPresent}},"
+      "devicePlugin: {devicePluginImage: 'rocm/k8s-device-plugin:latest', nodeLabellerArguments: "
+      "[], " +
+      update +
+      "}, metricsExporter: {enable: true, serviceType: ClusterIP, nodePort: 32500, config: {},"
+      " image: 'rocm/device-metrics-exporter:v1.4.0', rbacConfig: {enable: false, disableHttps: "
+      "false},"
+      " prometheus: {serviceMonitor: {enable: false, interval: 30s}}, " +
+      update +
+      "}, testRunner: {enable: false, logsLocation: {hostPath: /var/log/x}},"
+      "remediationWorkflow: {autoStartWorkflow: true, ttlForFailedWorkflows: 24h}");
+  EXPECT_EQ(config.invalid, "");
+  EXPECT_THAT(config.ignored, ElementsAre());
 }
 
 TEST(Spec, RefusesAWrongValueByItsPath) {
@@ -56,7 +79,8 @@ TEST(Spec, TakesTheValuesThatTurnSomethingOffInAmdsOperator) {
 }
 
 TEST(Spec, TheExamplesUseOnlyWhatIsActedOn) {
-  for (const char* name : {"deviceconfig-in-tree.yaml", "deviceconfig-kmm.yaml"}) {
+  for (const char* name :
+       {"deviceconfig-in-tree.yaml", "deviceconfig-kmm.yaml", "deviceconfig-nvidia.yaml"}) {
     const std::string text =
         read_user_text(testing::source_directory() / "examples/kubernetes" / name, 4096);
     const auto config =
@@ -66,15 +90,15 @@ TEST(Spec, TheExamplesUseOnlyWhatIsActedOn) {
   }
 }
 
-TEST(Spec, NothingRebootsUnasked) {
-  const auto plain = config_from("", names::amd_com, true);
-  EXPECT_FALSE(plain.driver.upgrade.reboot || plain.driver.blacklist);
+TEST(Spec, NothingIsUpgradedOrRebootedUnasked) {
+  const auto plain = config_from("driver: {blacklist: true}", names::amd_com, true).driver;
+  EXPECT_FALSE(plain.upgrade.enabled || plain.upgrade.reboot || plain.machine_config);
   EXPECT_TRUE(config_from("driver: {upgradePolicy: {enable: true}}").driver.upgrade.reboot);
   const std::string annotated =
       "name: a, namespace: b, annotations: {gpuyard.io/blacklist: 'True'}";
-  EXPECT_TRUE(config_from("", names::amd_io, true, annotated).driver.blacklist);
+  EXPECT_TRUE(config_from("", names::amd_io, true, annotated).driver.machine_config);
   EXPECT_FALSE(
-      config_from("useInTreeDrivers: true", names::amd_io, true, annotated).driver.blacklist);
+      config_from("useInTreeDrivers: true", names::amd_io, true, annotated).driver.machine_config);
 }
 
 TEST(Spec, MetricsThatShouldBeGuardedStayOff) {
@@ -96,7 +120,8 @@ TEST(Spec, ReachesTheAgent) {
       ::testing::IsSupersetOf({"--no-labels", "--plugin-dir=/k/plugins", "--cdi",
                                "--resource-naming-strategy=mixed", "--replicas=4",
                                "--metrics=0.0.0.0:5001", "--name-per-model"}));
-  EXPECT_ERROR(parse_agent_settings(R"({"arg": []})"), InputError, "no setting agent.arg");
+  EXPECT_ERROR(parse_agent_settings(R"({"arg": ["x"]})"), InputError,
+               "agent.arg is not a known setting");
 }
 
 TEST(Spec, OverridesTheChartsFlags) {
@@ -107,20 +132,56 @@ TEST(Spec, OverridesTheChartsFlags) {
                   "1"));
 }
 
-TEST(Spec, IsRefusedWhereItsAgentsWouldNotStart) {
-  const auto refused = [](const std::string& own, std::vector<std::string> charts) {
-    std::vector<Node> nodes;
-    const OperatorSettings settings{.namespaces = {"ns"},
-                                    .agent = {.arguments = std::move(charts)}};
-    const auto config = config_from("devicePlugin: {devicePluginArguments: {" + own + "}}");
-    return assign({config}, nodes, settings).at(0).refusal.has_value();
-  };
-  EXPECT_TRUE(refused("replicas: '10', require-clean: 'true'", {}));
-  EXPECT_TRUE(refused("replicas: '2'", {"--require-clean"}));
-  EXPECT_TRUE(refused("require-clean: 'true'", {"--replicas", "2"}));
-  EXPECT_TRUE(refused("replicas: '2'", {"--require_clean=true"}));
-  EXPECT_FALSE(refused("replicas: '2'", {"--require-clean=false"}));
-  EXPECT_FALSE(refused("replicas: '1', require-clean: 'true'", {"--replicas", "2"}));
+Json agent_pod(const DeviceConfig& config, const std::string& values, AgentContext context = {}) {
+  const OperatorSettings settings{.image = "plain", .agent = parse_agent_settings(values)};
+  return at(agent_daemon_set(config, settings, context).body, "spec.template.spec");
+}
+
+TEST(AgentPod, KeepsThePluginDirectoryWhereverKubeletsIs) {
+  EXPECT_THAT(agent_pod(config_from(""), R"({"kubeletDir": "/k0s"})").dump(),
+              AllOf(HasSubstr("--plugin-dir=/var/lib/kubelet/device-plugins"),
+                    HasSubstr("--pod-resources-dir=/k0s/pod-resources")));
+}
+
+TEST(AgentPod, GetsTheChartsRuntimeClassOnlyWithoutAmdsGpus) {
+  const std::string values = R"({"runtimeClassName": "nvidia"})";
+  const std::string own_pool = "driver: {enable: false}, selector: {pool: a}";
+  const Json nvidia = agent_pod(config_from(own_pool), values);
+  EXPECT_EQ(text_at(nvidia, "runtimeClassName"), "nvidia");
+  EXPECT_THAT(nvidia.dump(), HasSubstr(R"("name":"NVIDIA_VISIBLE_DEVICES","value":"all")"));
+  EXPECT_FALSE(agent_pod(config_from(own_pool), values, {.has_amd_nodes = true})
+                   .contains("runtimeClassName"));
+  EXPECT_FALSE(
+      agent_pod(config_from("driver: {enable: false}"), values).contains("runtimeClassName"));
+  const auto annotated =
+      config_from(own_pool, names::amd_com, false,
+                  "name: a, namespace: b, annotations: {gpuyard.io/runtime-class: own}");
+  EXPECT_EQ(text_at(agent_pod(annotated, values), "runtimeClassName"), "own");
+}
+
+TEST(AgentPod, HasOnlyTheMountsAndPortsThatAreAskedFor) {
+  const std::string values = R"({"testImage": "with-rocm"})";
+  EXPECT_THAT(
+      agent_pod(config_from("driver: {enable: false}"), values).dump(),
+      AllOf(Not(HasSubstr("/host/sys")), Not(HasSubstr("--test")), Not(HasSubstr("with-rocm"))));
+  EXPECT_THAT(agent_pod(config_from("driver: {enable: false}, configManager: {enable: true},"
+                                    "testRunner: {enable: true, logsLocation: {hostPath: /logs}}"),
+                        values)
+                  .dump(),
+              AllOf(HasSubstr("/host/sys"), HasSubstr("--set-partitions"),
+                    HasSubstr("--record-dir=/logs"), HasSubstr("with-rocm")));
+  const auto first_api = config_from("", names::amd_io);
+  EXPECT_THAT(agent_pod(first_api, "{}").dump(), Not(HasSubstr("hostPort")));
+  EXPECT_THAT(agent_pod(first_api, R"({"metricsHostPort": true})").dump(),
+              HasSubstr(R"("hostPort":9110)"));
+}
+
+TEST(Spec, TheMetricsServiceIsSpeltAsAmds) {
+  const auto config = config_from("metricsExporter: {enable: true}");
+  const Json service = metrics_service(config, config.metrics.value()).body;
+  EXPECT_EQ(text_at(at(service, "spec.ports").at(0), "name"), "exporter-port");
+  EXPECT_EQ(at(service, "metadata.labels")["app.kubernetes.io/service"],
+            Json("gpus-metrics-exporter"));
 }
 
 TEST(Spec, DraLeavesNvidiasGpusTheirPlugin) {
@@ -150,6 +211,13 @@ TEST_F(Overlap, TheNewerIsRefused) {
   EXPECT_EQ(refusals("rack: r", "model: m"), "- SelectorOverlap");
   EXPECT_EQ(refusals("rack: none", "rack: none, model: m"), "- SelectorOverlap");
   EXPECT_EQ(refusals("rack: r", "rack: s"), "- -");
+}
+
+TEST_F(Overlap, OfOneNodeSkipsOnlyThatNode) {
+  nodes.push_back({.name = "other", .labels = {{"model", "m"}}});
+  EXPECT_EQ(refusals("rack: r", "model: m"), "- -");
+  EXPECT_EQ(all[1].skipped, (Labels{{"n", "amd.com/ns/a"}}));
+  EXPECT_THAT(all[1].nodes, ElementsAre(&nodes[1]));
 }
 
 TEST_F(Overlap, AnEditCannotTakeANodeFromItsHolder) {

@@ -8,8 +8,10 @@
 
 namespace gpuyard::kube_operator {
 
+using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 inline DeviceConfig config_from(const std::string& spec,
                                 const kube_api::Kind& kind = names::amd_com, bool openshift = false,

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "fixtures.hpp"
+#include "kube/operator/workloads.hpp"
 
 namespace gpuyard::kube_operator {
 namespace {
@@ -20,7 +21,16 @@ class World : public NodeWork {
   }
 
   void step(const std::string& version) {
-    Rollout rollout(config, version, pointers(nodes), *this, ++now, Seconds(100));
+    plan.version = plan.revision = config.driver.version = version;
+    for (const auto& node : nodes) plan.images[node.name] = "image";
+    const RolloutContext context{.config = config,
+                                 .plan = plan,
+                                 .work = *this,
+                                 .agent_tolerations = agent_tolerations(config, {}),
+                                 .module_loads_driver = true,
+                                 .now = ++now,
+                                 .step_timeout = Seconds(100)};
+    Rollout rollout(context, pointers(nodes));
     for (auto& node : nodes) node = rollout.advance(node);
     most_tainted = std::max(most_tainted, std::ranges::count_if(nodes, has_upgrade_taint));
   }
@@ -34,7 +44,7 @@ class World : public NodeWork {
       EXPECT_TRUE(has_upgrade_taint(node));
       driver.clear();
       node.labels.erase(config.ready_label());
-    } else if (wanted != "unbuildable") {
+    } else if (wanted != "unloadable") {
       driver = wanted;
       node.labels[config.ready_label()] = "";
     }
@@ -54,11 +64,17 @@ class World : public NodeWork {
     return all;
   }
 
-  std::string drain(const Node& node) override {
-    return budget_allows && jobs.erase(node.name) == 0 ? "" : "a job";
+  bool busy(const Node& node) override { return jobs.contains(node.name); }
+  std::string drain(const Node& node, Drain how) override {
+    if (!busy(node)) return "";
+    if (how.evict && budget_allows) jobs.erase(node.name);
+    return "a job";
   }
+  bool image_exists(const Node& /*node*/) override { return plan.version != "unbuilt"; }
+  std::optional<std::string> kmm_worker(const Node& /*node*/) override { return std::nullopt; }
   Agent agent(const Node& node) override {
-    return node.has(config.ready_label()) ? Agent::ready : Agent::absent;
+    return node.has(config.ready_label()) && !node.has(names::agent_paused) ? Agent::ready
+                                                                            : Agent::absent;
   }
   std::int64_t offered_gpus(const Node& node) override {
     return drivers[node.name] == "lossy" ? 7 : 8;
@@ -67,6 +83,7 @@ class World : public NodeWork {
   void end_reboot(const Node& node) override { reboots.erase(node.name); }
 
   DeviceConfig config;
+  DriverPlan plan;
   std::vector<Node> nodes;
   Labels drivers;
   std::set<std::string> jobs;
@@ -86,7 +103,7 @@ TEST(Rollout, KeepsToTheTighterLimit) {
                                   {"maxParallelUpgrades: 0, maxUnavailableNodes: 100%", 8}}) {
     World world(8, "rebootRequired: false, " + policy);
     EXPECT_THAT(world.states(), Each("Install-Complete"));
-    world.run("2", 80);
+    world.run("2", 120);
     EXPECT_THAT(world.states(), Each("Upgrade-Complete"));
     EXPECT_EQ(world.most_tainted, most) << policy;
   }
@@ -104,7 +121,7 @@ TEST(Rollout, ConvergesInAnyOrderOfEvents) {
       world.kmm(world.nodes[random() % 4]);
     }
     world.budget_allows = true;
-    world.run(version, 40);
+    world.run(version, 60);
     EXPECT_LE(world.most_tainted, 2) << seed;
     for (const auto& node : world.nodes) {
       EXPECT_EQ(world.drivers[node.name], version) << seed;
@@ -138,7 +155,7 @@ TEST(Rollout, AFailedDrainGivesTheNodeBackUntilItIsRetried) {
 
 TEST(Rollout, ABadDriverStopsAtOneNodeAndCanBeRolledBack) {
   for (const auto& [version, state] :
-       Labels{{"unbuildable", "Upgrade-Timed-Out"}, {"lossy", "Upgrade-Failed"}}) {
+       Labels{{"unloadable", "Upgrade-Timed-Out"}, {"lossy", "Upgrade-Failed"}}) {
     World world(2, "rebootRequired: false");
     world.run(version, 300);
     EXPECT_THAT(world.states(), ElementsAre(state, "Upgrade-Not-Started"));
@@ -161,6 +178,82 @@ TEST(Rollout, LoadsOnlyAfterTheReboot) {
   world.nodes[0].boot_id = "another";
   world.run("2", 10);
   EXPECT_THAT(world.states(), ElementsAre("Upgrade-Complete"));
+}
+
+TEST(Rollout, TouchesNoNodeWithoutTheImage) {
+  World world(2, "rebootRequired: false");
+  world.run("unbuilt", 300);
+  EXPECT_EQ(world.most_tainted, 0);
+  EXPECT_EQ(world.jobs.size(), 2U);
+}
+
+TEST(Rollout, LiftsItsTaintFromADriverlessNodeWhileAnImageIsBuilt) {
+  World world(1, "rebootRequired: false");
+  world.run("unloadable", 10);
+  for (int i = 0; i < 10; ++i) world.step("unbuilt");
+  EXPECT_TRUE(world.nodes[0].taints.empty());
+  EXPECT_TRUE(world.nodes[0].has(names::agent_paused));
+}
+
+TEST(Rollout, DrainsAgainForAPodThatCameAfterTheDrain) {
+  World world(1, "rebootRequired: false");
+  while (!world.nodes[0].has(names::agent_paused)) world.run("2", 1);
+  world.jobs.insert("0");
+  world.budget_allows = false;
+  world.run("2", 10);
+  EXPECT_EQ(world.drivers["0"], "1");
+  world.budget_allows = true;
+  world.run("2", 20);
+  EXPECT_THAT(world.states(), ElementsAre("Upgrade-Complete"));
+}
+
+TEST(Rollout, ResumesAnUpgradeThatTheFirstReleaseStored) {
+  World world(1, "rebootRequired: false");
+  Node& node = world.nodes[0];
+  world.jobs.clear();
+  node.labels.erase(world.config.version_label());
+  node.taints = {object({{"key", names::upgrade_taint}, {"effect", "NoSchedule"}})};
+  node.annotations[names::upgrade_progress] =
+      R"({"step":"unload","target":"2","started":1,"since":2,"gpus":8,"bootId":"","tainted":true,)"
+      R"("overdue":false,"waitingFor":"KMM to unload the driver"})";
+  world.run("2", 10);
+  EXPECT_THAT(world.states(), ElementsAre("Upgrade-Complete"));
+  EXPECT_TRUE(node.taints.empty() && world.drivers["0"] == "2");
+}
+
+std::vector<kube::CardModes> resolved(const std::string& profile) {
+  const Json data = object({{"config.json", R"({"gpu-config-profiles": {"p": )" + profile + "}}"}});
+  return Profiles("c", object({{"data", data}}))
+      .resolve("p", {{"a", "spx", "nps1"}, {"b", "spx", "nps1"}, {"c", "spx", "nps1"}});
+}
+
+TEST(Profiles, GiveTheirGroupsToTheCardsInOrder) {
+  using Modes = kube::CardModes;
+  EXPECT_THAT(resolved(R"({"skippedGPUs": {"ids": [1]}, "profiles": [
+                  {"computePartition": "CPX", "memoryPartition": "NPS1", "numGPUsAssigned": 1},
+                  {"computePartition": "dpx", "memoryPartition": "NPS1"}]})"),
+              ElementsAre(Modes{"a", "cpx", "nps1"}, Modes{"c", "dpx", "nps1"}));
+  EXPECT_THAT(Profiles().resolve("cpx_nps4_all", {{"a", "spx", "nps1"}}),
+              ElementsAre(Modes{"a", "cpx", "nps4"}));
+  EXPECT_ERROR(Profiles().resolve("cpx_nps4_all", {{"mi210", "", ""}}), InputError,
+               "mi210 cannot be partitioned");
+}
+
+TEST(Profiles, ThatDoNotFitAreRefusedWithTheCause) {
+  const std::string cpx = R"({"computePartition": "CPX", "memoryPartition": "NPS4")";
+  for (const auto& [profile, cause] :
+       Labels{{R"({"profiles": [)" + cpx + R"(, "numGPUsAssigned": 8}]})",
+               "assigns 8 GPUs, and the node has 3"},
+              {R"({"profiles": [)" + cpx + R"(, "numGPUsAssigned": 2}]})", "assigns 2 GPUs"},
+              {R"({"skippedGPUs": {"ids": [3]}, "profiles": [)" + cpx + "}]}", "skips GPU 3"},
+              {R"({"profiles": [{"computePartition": "XPX"}]})", "computePartition is \"XPX\""},
+              {R"({"profiles": [)" + cpx + R"(, "numGPUsAssigned": 1},
+               {"computePartition": "SPX", "memoryPartition": "NPS1"}]})",
+               "one memoryPartition"},
+              {R"({"profiles": []})", "is empty"},
+              {R"({"profiles": [)", "config.json of the ConfigMap c"}}) {
+    EXPECT_ERROR(resolved(profile), InputError, cause);
+  }
 }
 
 TEST(Rollout, WaitsWhenItIsSwitchedOff) {

@@ -38,11 +38,11 @@ spec:
                   properties:
                     enable: {type: boolean, description: "Default true: KMM builds and loads amdgpu."}
                     driverType: {type: string, description: "Only container is supported."}
-                    version: {type: string, description: "Of amdgpu. Changing it starts a staged upgrade."}
+                    version: {type: string, description: "The version of amdgpu. By default, it is the one that the nodes have."}
                     image: {type: string, description: "The repository for driver images, without a tag."}
                     blacklist:
                       type: boolean
-                      description: "On OpenShift, write a MachineConfig. This reboots nodes."
+                      description: "Write a modprobe file on each node that keeps the in-tree amdgpu from loading at boot."
                     useSourceImage: {type: boolean, description: "On CoreOS, build from AMD's source image."}
                     amdgpuInstallerRepoURL: {type: string}
                     imageRegistrySecret:
@@ -94,10 +94,10 @@ spec:
                       items: {type: object, x-kubernetes-preserve-unknown-fields: true}
                     upgradePolicy:
                       type: object
-                      description: "Without one, nodes are upgraded one at a time, with no reboot."
+                      description: "Without one, a node is upgraded only when its label asks for it."
                       x-kubernetes-preserve-unknown-fields: true
                       properties:
-                        enable: {type: boolean, description: "Default true. If false, you switch each node."}
+                        enable: {type: boolean, description: "The default is true. If it is false, a node is upgraded only when its label asks for it."}
                         maxParallelUpgrades:
                           type: integer
                           description: "Default 1; 0 is no limit."
@@ -198,6 +198,17 @@ spec:
                             metricRelabelings:
                               type: array
                               items: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                configManager:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    enable: {type: boolean, description: "Partition the GPUs as each node's label dcm.amd.com/gpu-config-profile says."}
+                    config: {x-kubernetes-preserve-unknown-fields: true, description: "The name of the ConfigMap of profiles."}
+                testRunner:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    enable: {type: boolean, description: "Run prove after an upgrade, on request, and on a GPU that turns unhealthy."}
                 commonConfig:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true

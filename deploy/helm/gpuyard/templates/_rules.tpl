@@ -9,13 +9,15 @@
 - {apiGroups: [""], resources: [pods], verbs: [list]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
+# A drain asks whether a pod's claim is for a GPU.
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
 - {apiGroups: [resource.k8s.io], resources: [deviceclasses], resourceNames: [gpu.amd.com], verbs: [list, watch]}
 - {apiGroups: [imageregistry.operator.openshift.io], resources: [configs], resourceNames: [cluster], verbs: [list, watch]}
-- {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigs], verbs: [list, watch]}
-- apiGroups: [machineconfiguration.openshift.io]
-  resources: [machineconfigs]
-  resourceNames: [amdgpu-module-blacklist, amdgpu-module-blacklist-master, amdgpu-module-blacklist-worker]
-  verbs: [get, create, patch, delete]
+{{- if .Values.machineConfigs }}
+# Whoever may write a MachineConfig is root on every node, those of the control plane too.
+- {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigs], verbs: [get, list, create, patch]}
+- {apiGroups: [machineconfiguration.openshift.io], resources: [machineconfigpools], verbs: [list]}
+{{- end }}
 {{- end }}
 
 {{- define "gpuyard.operatorRules" -}}
@@ -23,13 +25,21 @@
 - {apiGroups: [""], resources: [configmaps, services], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [kmm.sigs.x-k8s.io], resources: [modules], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [monitoring.coreos.com], resources: [servicemonitors], verbs: [get, list, watch, create, patch, delete]}
-# The pod that reboots a node.
-- {apiGroups: [""], resources: [pods], verbs: [get, create, patch, delete]}
+# The pods that reboot a node, write its modprobe file and check an image.
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
+# These tell why a driver or an agent is missing.
+- {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
+- {apiGroups: [kmm.sigs.x-k8s.io], resources: [moduleimagesconfigs], verbs: [list, watch]}
+- {apiGroups: [build.openshift.io], resources: [builds], verbs: [list]}
+# For uninstalling.
+- {apiGroups: [amd.com, amd.io], resources: [deviceconfigs], verbs: [delete]}
 {{- end }}
 
 {{- define "gpuyard.leaseRules" -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuyard-operator], verbs: [get, update]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuyard-operator], verbs: [get, update, patch]}
+# Uninstalling makes this account the Lease's owner, so that both go together.
+- {apiGroups: [""], resources: [serviceaccounts], resourceNames: [gpuyard-operator], verbs: [get]}
 {{- end }}
 
 {{/* RBAC cannot say "its own Node". The admission policy does. */}}

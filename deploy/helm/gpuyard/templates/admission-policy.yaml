@@ -33,7 +33,7 @@ spec:
       expression: variables.versions.map(o, o.metadata.?annotations.orValue({}))
     - name: conditions
       expression: >-
-        variables.versions.map(o, o.?status.?conditions.orValue([]).filter(c, c.type != 'GPUProblem'))
+        variables.versions.map(o, o.?status.?conditions.orValue([]).filter(c, !(c.type in ['GPUProblem', 'GPUTestFailed'])))
     - name: allocatable
       expression: variables.versions.map(o, o.?status.?allocatable.orValue({}))
   validations:
@@ -53,11 +53,12 @@ spec:
         !variables.node || variables.labels.all(one, one.all(key,
           variables.labels.all(other, key in other && other[key] == one[key]) ||
           key.matches('^((beta[.])?amd[.]com/gpu[.]|nvidia[.]com/gpu[.]|metricsexporter[.]amd[.]com[.]gpu[.]|gpuyard[.]io/)') ||
-          key.matches('^feature[.]node[.]kubernetes[.]io/(pci-1002[.]present|amd-v?gpu)$')))
+          key.matches('^feature[.]node[.]kubernetes[.]io/(pci-10(02|de)[.]present|amd-v?gpu(-[a-z0-9]+)?)$')))
     - message: an agent may change only its own annotations
       reason: Forbidden
       expression: >-
         !variables.node || variables.annotations.all(one, one.all(key, key.startsWith('gpuyard.io/labels') ||
+          key in ['gpuyard.io/partition-modes', 'gpuyard.io/partition-result', 'gpuyard.io/test-result'] ||
           variables.annotations.all(other, key in other && other[key] == one[key])))
     - message: an agent may not change its Node's spec, owners or finalizers
       reason: Forbidden
@@ -65,7 +66,7 @@ spec:
         !variables.node || object.?spec == oldObject.?spec &&
           object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
           object.metadata.?finalizers == oldObject.metadata.?finalizers
-    - message: of its Node's status, an agent may change only the condition GPUProblem and the allocatable GPUs
+    - message: of its Node's status, an agent may change only the conditions GPUProblem and GPUTestFailed, and the allocatable GPUs
       reason: Forbidden
       expression: >-
         !variables.node || variables.conditions[0] == variables.conditions[1] &&

@@ -16,7 +16,7 @@ runAsUser: {type: RunAsAny}
 seLinuxContext: {type: RunAsAny}
 fsGroup: {type: RunAsAny}
 supplementalGroups: {type: RunAsAny}
-volumes: [configMap, downwardAPI, hostPath, projected, secret]
+volumes: [configMap, downwardAPI, emptyDir, hostPath, projected, secret]
 {{- range $space := include "gpuyard.namespaces" . | splitList "," }}
 {{- range $account, $scc := dict "gpuyard-agent" "gpuyard-agent" "gpuyard-driver" "privileged" }}
 {{ include "gpuyard.grant" (dict "root" $ "name" (print $account "-scc") "space" $space "account" $account "homes" (list $space) "rules" (include "gpuyard.sccRule" $scc)) }}

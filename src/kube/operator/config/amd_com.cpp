@@ -41,13 +41,14 @@ void read_max_unavailable(SpecReader& spec, const std::string& path, UpgradePoli
 UpgradePolicy read_upgrade_policy(SpecReader& spec) {
   const std::string base = "driver.upgradePolicy";
   UpgradePolicy policy;
-  if (spec.peek(base).is_null()) return policy;  // nobody asked for reboots
+  if (spec.peek(base).is_null()) return policy;  // nobody asked for upgrades
   policy.enabled = spec.flag(base + ".enable", true);
   policy.max_parallel = spec.number(base + ".maxParallelUpgrades", 1, 0);
   read_max_unavailable(spec, base + ".maxUnavailableNodes", policy);
   policy.reboot = spec.flag(base + ".rebootRequired", true);
 
   const bool drain = !spec.peek(base + ".nodeDrainPolicy").is_null();
+  if (drain) spec.take(base + ".podDeletionPolicy");  // AMD's operator prefers the other one too
   const std::string pods = base + (drain ? ".nodeDrainPolicy" : ".podDeletionPolicy");
   policy.evict_bare_pods = spec.flag(pods + ".force", false);
   policy.drain_seconds = spec.number(pods + ".timeoutSeconds", 300, 0);
@@ -62,6 +63,8 @@ void read_driver(SpecReader& spec, DriverSpec& driver) {
   spec.choice("driver.driverType", {"container"});
   driver.out_of_tree = spec.flag("driver.enable", true);
   driver.blacklist = spec.flag("driver.blacklist", false);
+  // The policy also governs a change of partitions, and the way back to the host's own driver.
+  driver.upgrade = read_upgrade_policy(spec);
   if (!driver.out_of_tree) return;
 
   driver.version = read_version(spec, "driver.version");
@@ -69,12 +72,14 @@ void read_driver(SpecReader& spec, DriverSpec& driver) {
   if (driver.image.find_first_of(":@", driver.image.rfind('/') + 1) != std::string::npos) {
     spec.refuse("driver.image", "leave out the tag: it is made from system, kernel and version");
   }
-  driver.secret = spec.text("driver.imageRegistrySecret.name");
+  const Json common = spec.items("commonConfig.imageRegistrySecrets");
+  driver.secret = spec.text("driver.imageRegistrySecret.name",
+                            common.items().empty() ? "" : text_at(common.at(0), "name"));
   driver.registry_tls = read_tls(spec, "driver.imageRegistryTLS");
   driver.key_secret = spec.text("driver.imageSign.keySecret.name");
   driver.certificate_secret = spec.text("driver.imageSign.certSecret.name");
   if (driver.key_secret.empty() != driver.certificate_secret.empty()) {
-    spec.refuse("driver.imageSign", "needs both keySecret and certSecret");
+    spec.refuse("driver.imageSign", "signing needs both keySecret and certSecret");
   }
 
   driver.from_source_image = spec.flag("driver.useSourceImage", false);
@@ -90,10 +95,10 @@ void read_driver(SpecReader& spec, DriverSpec& driver) {
   driver.unload_arguments = spec.get<Strings>("driver.kernelModuleConfig.unloadArgs");
   driver.parameters = spec.get<Strings>("driver.kernelModuleConfig.parameters");
   driver.tolerations = spec.items("driver.tolerations");
-  driver.upgrade = read_upgrade_policy(spec);
 }
 
-/// AMD's two, and the agent's own. A wrong one is refused here, and not by each node's agent.
+/// Reads the two arguments of AMD's device plugin, and the agent's own. A wrong value is refused
+/// here, and not by each node's agent.
 void read_plugin_arguments(SpecReader& spec, AgentSpec& agent) {
   const std::string base = "devicePlugin.devicePluginArguments.";
   const auto add = [&](const std::string& flag, const std::string& value) {
@@ -132,7 +137,8 @@ void read_agent(SpecReader& spec, AgentSpec& agent) {
   const bool dra = spec.flag("draDriver.enable", false);
   const bool plugin = spec.flag("devicePlugin.enableDevicePlugin", !dra);
   if (dra && plugin) {
-    spec.refuse("draDriver.enable", "excludes devicePlugin.enableDevicePlugin; set that to false");
+    spec.refuse("draDriver.enable",
+                "DRA excludes the device plugin; set devicePlugin.enableDevicePlugin to false");
   }
   agent.allocator = dra ? Allocator::dra : plugin ? Allocator::plugin : Allocator::none;
   agent.labels = spec.flag("devicePlugin.enableNodeLabeller", true);
@@ -158,8 +164,9 @@ void read_service_monitor(SpecReader& spec, MetricsSpec& metrics) {
   const std::string base = "metricsExporter.prometheus.serviceMonitor.";
   if (!spec.flag(base + "enable", false)) return;
   metrics.monitor_labels = spec.labels(base + "labels");
+  metrics.monitor_labels.emplace("app", "amd-device-metrics-exporter");
   metrics.monitor_endpoint =
-      without_blanks(object({{"port", "metrics"},
+      without_blanks(object({{"port", metrics.port_name},
                              {"interval", spec.text(base + "interval")},
                              {"honorLabels", spec.flag(base + "honorLabels", true)},
                              {"honorTimestamps", spec.take(base + "honorTimestamps")},
@@ -181,9 +188,9 @@ void read_metrics(SpecReader& spec, DeviceConfig& config) {
   metrics.port = spec.number(base + "port", metrics.port, 1, 65535);
   metrics.service_name = config.name + "-metrics-exporter";
   metrics.service_type = spec.choice(base + "serviceType", {"ClusterIP", "NodePort"});
-  if (metrics.service_type == "NodePort") {
-    metrics.node_port = spec.number(base + "nodePort", 0, 0, 65535);
-  }
+  const int node_port = spec.number(base + "nodePort", 0, 0, 65535);
+  if (metrics.service_type == "NodePort") metrics.node_port = node_port;
+  metrics.service_labels = {{"app.kubernetes.io/service", metrics.service_name}};
   metrics.service_annotations = spec.labels(base + "serviceAnnotations");
   read_service_monitor(spec, metrics);
 
@@ -194,12 +201,76 @@ void read_metrics(SpecReader& spec, DeviceConfig& config) {
   agent.resources = spec.members(base + "resource");
 }
 
+void read_config_manager(SpecReader& spec, DeviceConfig& config) {
+  if (!spec.flag("configManager.enable", false)) return;
+  config.config_manager = {.config_map = spec.text("configManager.config.name"),
+                           .selector = spec.labels("configManager.selector")};
+  config.agent.tolerations =
+      joined(config.agent.tolerations, spec.items("configManager.configManagerTolerations"));
+}
+
+void read_test_runner(SpecReader& spec, DeviceConfig& config) {
+  if (!spec.flag("testRunner.enable", false)) return;
+  config.test_runner = {.record_directory = spec.directory("testRunner.logsLocation.hostPath",
+                                                           "/var/log/amd-test-runner"),
+                        .selector = spec.labels("testRunner.selector")};
+  spec.take("testRunner.logsLocation.mountPath");  // only the pod would see a difference
+  config.agent.tolerations = joined(config.agent.tolerations, spec.items("testRunner.tolerations"));
+}
+
+void pass_over_stock_value(SpecReader& spec, const std::string& path) {
+  std::string text = spec.peek(path) == Json(1) ? "1" : "";
+  if (kind_of(spec.peek(path)) == JsonKind::string) text = spec.peek(path).as<std::string>();
+  if (text.starts_with("docker.io/")) text.erase(0, text.find('/') + 1);
+  if (text.starts_with("rocm/") || text.starts_with("busybox:") || text == "IfNotPresent" ||
+      text == "Always" || text == "RollingUpdate" || text == "1") {
+    spec.take(path);
+  }
+}
+
+/// AMD's chart spells out the images and update strategies of the pods that the agent replaces. The
+/// user has switched nothing on with those, so only other values are reported as ignored.
+void pass_over_stock_values(SpecReader& spec) {
+  for (const char* path :
+       {"commonConfig.initContainerImage", "commonConfig.utilsContainer.image",
+        "commonConfig.utilsContainer.imagePullPolicy", "devicePlugin.devicePluginImage",
+        "devicePlugin.devicePluginImagePullPolicy", "devicePlugin.nodeLabellerImage",
+        "devicePlugin.nodeLabellerImagePullPolicy"}) {
+    pass_over_stock_value(spec, path);
+  }
+  for (const char* part : {"metricsExporter", "testRunner", "configManager", "draDriver"}) {
+    for (const char* field : {"image", "imagePullPolicy", "upgradePolicy.upgradeStrategy",
+                              "upgradePolicy.maxUnavailable"}) {
+      pass_over_stock_value(spec, fmt::format("{}.{}", part, field));
+    }
+  }
+}
+
+/// A feature with no `enable` is off, although AMD's CRD fills in its other fields. Of those, only
+/// one that looks like a misspelt `enable: true` is reported as ignored.
+void pass_over_features_not_enabled(SpecReader& spec) {
+  for (const char* feature : {"configManager", "draDriver", "metricsExporter",
+                              "metricsExporter.prometheus.serviceMonitor",
+                              "metricsExporter.rbacConfig", "remediationWorkflow", "testRunner"}) {
+    const Json& fields = spec.peek(feature);
+    if (kind_of(fields) != JsonKind::object || fields.contains("enable")) continue;
+    for (const auto& [key, value] : fields.members()) {
+      const bool switches_on = value == Json(true) && to_lower(key).starts_with("en");
+      if (!switches_on) spec.take(fmt::format("{}.{}", feature, key));
+    }
+  }
+}
+
 }  // namespace
 
 void read_amd_com_spec(SpecReader& spec, DeviceConfig& config) {
   read_driver(spec, config.driver);
   read_agent(spec, config.agent);
   read_metrics(spec, config);
+  read_config_manager(spec, config);
+  read_test_runner(spec, config);
+  pass_over_stock_values(spec);
+  pass_over_features_not_enabled(spec);
 }
 
 }  // namespace gpuyard::kube_operator

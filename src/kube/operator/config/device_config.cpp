@@ -26,29 +26,37 @@ bool is_label_value(std::string_view text) {
                           alphanumeric(text.back()) && std::ranges::all_of(text, allowed));
 }
 
+std::string annotation_of(const DeviceConfig& config, const char* key) {
+  return to_lower(trim(value_of(labels_from(at(config.source, "metadata.annotations")), key)));
+}
+
 void read_blacklist(DeviceConfig& config, bool openshift) {
-  const Json& annotation = at(config.source, "metadata.annotations")[names::blacklist_annotation];
-  if (!annotation.is_null()) {
-    const std::string value = to_lower(trim(annotation.as<std::string>()));
-    if (value != "true" && value != "false") {
-      throw InputError(fmt::format(R"(the annotation {} must be "true" or "false")",
-                                   names::blacklist_annotation));
-    }
-    config.driver.blacklist = config.driver.blacklist || value == "true";
+  DriverSpec& driver = config.driver;
+  const std::string value = annotation_of(config, names::blacklist_annotation);
+  driver.machine_config = !value.empty() && value != "false";
+  if (driver.machine_config && value != "true") {
+    for (const auto pool : split(value, ',')) driver.machine_config_pools.emplace_back(trim(pool));
   }
-  if (!config.driver.blacklist || (openshift && config.driver.out_of_tree)) return;
-  config.ignored.push_back(fmt::format(
-      "{} ({})", annotation.is_null() ? "spec.driver.blacklist" : names::blacklist_annotation,
-      config.driver.out_of_tree ? "needs OpenShift; KMM unloads the in-tree driver instead"
-                                : "the in-tree driver is the one in use"));
-  config.driver.blacklist = false;
+  constexpr const char* in_use = "the in-tree driver is the one in use";
+  if (driver.blacklist && !driver.out_of_tree) {
+    config.ignored.push_back(fmt::format("spec.driver.blacklist ({})", in_use));
+    driver.blacklist = false;
+  }
+  if (driver.machine_config && !(openshift && driver.out_of_tree)) {
+    config.ignored.push_back(
+        fmt::format("{} ({})", names::blacklist_annotation,
+                    driver.out_of_tree
+                        ? "a MachineConfig needs OpenShift; KMM unloads the in-tree driver instead"
+                        : in_use));
+    driver.machine_config = false;
+  }
 }
 
 void check_names(const DeviceConfig& config) {
   if (config.name.size() > max_name) {
     throw InputError(fmt::format("the name is longer than the limit of {} characters", max_name));
   }
-  if (config.driver.out_of_tree && config.space.size() + config.name.size() > max_kmm_name) {
+  if (config.driver.out_of_tree && !config.fits_kmm()) {
     throw InputError(fmt::format(
         "namespace and name together are longer than KMM's limit of {} characters", max_kmm_name));
   }
@@ -86,17 +94,22 @@ std::string ConfigName::ready_version_label() const {
   return fmt::format("kmm.node.kubernetes.io/{}.{}.version.ready", space, name);
 }
 
+bool ConfigName::fits_kmm() const {
+  return space.size() + name.size() <= max_kmm_name;
+}
+
 Json DeviceConfig::child_metadata(const std::string& component) const {
   const Json owner = object({{"apiVersion", kind.api_version},
                              {"kind", kind.name},
                              {"name", name},
                              {"uid", at(source, "metadata.uid")},
                              {"controller", true}});
-  return object({{"labels", object({{"app.kubernetes.io/name", "gpuyard"},
-                                    {names::managed_by, names::manager},
-                                    {names::component, component},
-                                    {names::config_label, id()}})},
-                 {"ownerReferences", list({owner})}});
+  Json metadata = object({{"labels", object({{"app.kubernetes.io/name", "gpuyard"},
+                                             {names::managed_by, names::manager},
+                                             {names::component, component},
+                                             {names::config_label, id()}})}});
+  if (component != "driver" && !source.is_null()) metadata.set("ownerReferences", list({owner}));
+  return metadata;
 }
 
 std::string read_version(SpecReader& spec, const std::string& path) {
@@ -125,6 +138,7 @@ DeviceConfig read_device_config(const kube_api::Kind& kind, const Json& source, 
       read_amd_com_spec(spec, config);
     }
     read_blacklist(config, openshift);
+    config.agent.runtime_class = annotation_of(config, names::runtime_class_annotation);
     check_names(config);
     for (auto& path : spec.unread()) config.ignored.push_back(std::move(path));
   } catch (const InputError& error) {

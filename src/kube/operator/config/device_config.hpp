@@ -6,7 +6,7 @@
 namespace gpuyard::kube_operator {
 
 struct UpgradePolicy {
-  bool enabled = true;
+  bool enabled = false;  ///< If this is false, a node is upgraded only when its label asks for it.
   int max_parallel = 1;  ///< 0 means no limit.
   int max_unavailable = 25;
   bool unavailable_in_percent = true;
@@ -21,7 +21,10 @@ struct UpgradePolicy {
 
 struct DriverSpec {
   bool out_of_tree = false;
-  bool blacklist = false;
+  bool blacklist = false;  ///< This is AMD's field, which writes a modprobe file on each node.
+  /// Our annotation asks for MachineConfigs. It may name pools, which allows `master`.
+  bool machine_config = false;
+  std::vector<std::string> machine_config_pools;
   std::string version;  ///< If this is empty, a default is used.
   std::string image;    ///< If this is empty, a default is used.
   std::string secret;
@@ -52,6 +55,7 @@ struct AgentSpec {
   std::vector<std::string> arguments;
   std::string plugin_directory;
   std::string pod_resources_directory;
+  std::string runtime_class;
   bool host_network = false;
   bool update_on_delete = false;
   int max_unavailable = 1;
@@ -63,13 +67,25 @@ struct AgentSpec {
 
 struct MetricsSpec {
   int port = 5000;
-  bool on_host_port = false;
+  bool on_host_port = false;  ///< AMD's operator serves this port on the node too.
   std::string service_name;
+  std::string port_name = "exporter-port";
+  Labels service_labels;
   std::string service_type = "ClusterIP";
   int node_port = 0;
   Labels service_annotations;
   std::optional<Json> monitor_endpoint;  ///< This is set if a ServiceMonitor is wanted.
   Labels monitor_labels;
+};
+
+struct ConfigManagerSpec {
+  std::string config_map;  ///< If this is empty, the built-in profiles are used.
+  Labels selector;
+};
+
+struct TestRunnerSpec {
+  std::string record_directory;
+  Labels selector;  ///< These nodes are tested after an upgrade.
 };
 
 /// A ConfigName identifies a DeviceConfig, whether or not that still exists.
@@ -90,6 +106,9 @@ struct ConfigName {
   [[nodiscard]] std::string version_label() const;
   [[nodiscard]] std::string ready_label() const;
   [[nodiscard]] std::string ready_version_label() const;
+
+  /// Returns whether the namespace and the name are short enough for KMM's labels.
+  [[nodiscard]] bool fits_kmm() const;
 };
 
 /// A DeviceConfig of either API group is read into this type, with defaults filled in.
@@ -103,11 +122,14 @@ struct DeviceConfig : ConfigName {
   DriverSpec driver;
   AgentSpec agent;
   std::optional<MetricsSpec> metrics;
+  std::optional<ConfigManagerSpec> config_manager;
+  std::optional<TestRunnerSpec> test_runner;
 
   [[nodiscard]] bool deleting() const { return source["metadata"].contains("deletionTimestamp"); }
 
   /// Returns the metadata of an object that this DeviceConfig creates: the operator's labels and
-  /// the owner reference.
+  /// the owner reference. The component "driver" has no owner, since garbage collection of a Module
+  /// would unload a driver that is in use.
   [[nodiscard]] Json child_metadata(const std::string& component) const;
 };
 

@@ -71,6 +71,20 @@ void SpecReader::refuse(std::string_view path, std::string_view why) const {
 std::vector<std::string> SpecReader::unread() const {
   std::vector<std::string> found;
   collect(spec_, "", found);
+  // A feature that we lack is named by its switch alone, and before the lesser fields.
+  const auto is_switch = [](const std::string& path) { return path.ends_with(".enable"); };
+  std::vector<std::string> features;
+  for (const auto& path : found) {
+    if (is_switch(path) && !read_.contains(path.substr(name_.size() + 1))) {
+      features.push_back(path.substr(0, path.rfind('.') + 1));
+    }
+  }
+  std::erase_if(found, [&](const std::string& path) {
+    return !is_switch(path) && std::ranges::any_of(features, [&](const std::string& feature) {
+      return feature != name_ + '.' && path.starts_with(feature);
+    });
+  });
+  std::ranges::stable_partition(found, is_switch);
   return found;
 }
 
@@ -79,10 +93,10 @@ void SpecReader::collect(const Json& value, const std::string& path,
   for (const auto& [key, member] : value.members()) {
     const std::string here = path + key;
     // A key with a dot in it only looks like a path that was read.
-    if ((read_.contains(here) && !contains(key, ".")) || member.is_null()) continue;
+    if (read_.contains(here) && !contains(key, ".")) continue;
     if (kind_of(member) == JsonKind::object && !contains(key, ".")) {
-      collect(member, here + '.', found);
-    } else if (member != Json(false) || key != "enable") {  // what we lack is off, as asked
+      if (member["enable"] != Json(false)) collect(member, here + '.', found);
+    } else if (!member.is_null() && member != Json("") && member != list({})) {
       found.push_back(name_ + '.' + here);
     }
   }

@@ -36,7 +36,8 @@ class SpecReader {
 
   [[noreturn]] void refuse(std::string_view path, std::string_view why) const;
 
-  /// Returns the paths of the fields that are set and have not been read.
+  /// Returns the paths of the fields that are set and have not been read. What lies under
+  /// `enable: false` is left out.
   [[nodiscard]] std::vector<std::string> unread() const;
 
  private:

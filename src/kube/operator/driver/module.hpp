@@ -8,16 +8,35 @@ namespace gpuyard::kube_operator {
 /// A DriverPlan says how KMM is to install the out-of-tree driver on a DeviceConfig's nodes.
 struct DriverPlan {
   std::string version;
-  /// These are the Dockerfiles and the Module, if any node needs them.
+  std::string revision;  ///< This is the Module's version, which revision.hpp explains.
+  /// These are the Dockerfiles and then the Module, if any node needs them.
   std::vector<Child> children;
   Labels images;       ///< This maps each node that gets the driver to its image.
   Labels unsupported;  ///< This maps each other node to the reason and the remedy.
   bool uses_internal_registry = false;
+  bool taints_unload = false;  ///< The Module had to keep tolerations that some taints get past.
 };
 
-/// Plans the driver. `current_version` is the existing Module's, if any, so that a default is
-/// chosen only once.
-DriverPlan plan_driver(const DeviceConfig& config, const std::vector<Node*>& nodes, bool openshift,
-                       const std::string& current_version);
+struct ModuleContext {
+  bool openshift = false;
+  /// KMM before 2.4, and the fork in AMD's chart, reload the driver on every node when the Module's
+  /// tolerations change.
+  bool tolerations_are_fixed = false;
+  Json live;  ///< This is the Module as it stands, which may be that of AMD's operator.
+  /// These nodes have left the DeviceConfig, and keep its driver until their pods have ended.
+  std::vector<Node*> leaving;
+  /// KMM reports these images of the live Module as not built.
+  std::set<std::string> unfinished_images;
+};
+
+/// Plans the driver. Applying the plan makes KMM build images, and reloads no node's driver.
+DriverPlan plan_driver(const DeviceConfig& config, const std::vector<Node*>& nodes,
+                       const ModuleContext& context);
+
+Json module_selector(const ConfigName& config);
+
+/// Returns whether a Module loads the GPU driver. With its driver turned off, AMD's operator has
+/// made Modules that load nothing.
+bool loads_driver(const Json& module);
 
 }  // namespace gpuyard::kube_operator

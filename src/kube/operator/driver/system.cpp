@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "kube/operator/names.hpp"
 
 namespace gpuyard::kube_operator {
 
@@ -13,6 +14,7 @@ extern const std::string_view deb_recipe;
 extern const std::string_view el_recipe;
 extern const std::string_view from_rpm_recipe;
 extern const std::string_view from_source_image_recipe;
+extern const std::string_view suse_prebuilt_recipe;
 extern const std::string_view suse_recipe;
 extern const std::string_view toolkit_recipe;
 
@@ -20,7 +22,7 @@ namespace {
 
 using Family = System::Family;
 
-/// The first `count` whole numbers in the text, joined by dots.
+/// Returns the first `count` whole numbers in the text, joined by dots.
 std::string numbers(std::string_view text, int count) {
   constexpr std::string_view digits = "0123456789";
   std::vector<std::string> found;
@@ -59,6 +61,12 @@ std::string system_name(const std::string& os_image, const std::string& kernel) 
   return "";
 }
 
+std::string tag_prefix(const System& system, const std::string& os_image) {
+  const std::string own_version = numbers(os_image, 2);
+  const bool coreos = system.family == Family::coreos && contains(to_lower(os_image), "coreos");
+  return coreos && contains(own_version, ".") ? "coreos-" + own_version : system.name;
+}
+
 std::optional<System> system_named(const std::string& name) {
   static const std::map<std::string, std::string> suites{{"ubuntu-22.04", "jammy"},
                                                          {"ubuntu-24.04", "noble"},
@@ -73,6 +81,10 @@ std::optional<System> system_named(const std::string& name) {
     return System{name, Family::deb, "docker.io", id + ':' + release, suites.at(name)};
   }
   if (release == major) return std::nullopt;  // the others are built for each minor release
+  if (name == "sles-15.7" || name == "sles-16.0") {
+    return System{name, Family::suse_prebuilt, "registry.suse.com", names::suse_driver_repository,
+                  release};
+  }
   if (id == "sles" && major == "15") {
     return System{name, Family::suse, "registry.suse.com", "suse/sle15:" + release, release};
   }
@@ -94,6 +106,7 @@ std::string dockerfile(Family family, bool from_source_image) {
     return fmt::format("{}{}{}", start, middle, collect_recipe);
   };
   if (family == Family::deb) return text(deb_recipe);
+  if (family == Family::suse_prebuilt) return std::string(suse_prebuilt_recipe);
   if (family == Family::suse) return text(suse_recipe);
   if (family == Family::el) return text(el_recipe, from_rpm_recipe);
   return from_source_image ? text(from_source_image_recipe) : text(toolkit_recipe, from_rpm_recipe);

@@ -7,7 +7,7 @@ namespace gpuyard::kube_operator {
 
 /// A System is an operating system that the driver can be built for.
 struct System {
-  enum class Family { deb, el, suse, coreos };
+  enum class Family { deb, el, suse, suse_prebuilt, coreos };
 
   /// The name, such as "ubuntu-22.04", appears in image tags and in a node's override label.
   std::string name;
@@ -23,6 +23,10 @@ std::optional<System> system_named(const std::string& name);
 /// Returns the System's name for what kubelet reports, such as "Ubuntu 22.04.4 LTS", or "" if there
 /// is none.
 std::string system_name(const std::string& os_image, const std::string& kernel);
+
+/// Returns how AMD's operator starts the image tags of a node: the System's name, except that
+/// CoreOS has its own version there, as in "coreos-416.94".
+std::string tag_prefix(const System& system, const std::string& os_image);
 
 /// Returns "9.4" for the kernel 5.14.0-427.el9_4.x86_64, and "" for a kernel that is not Enterprise
 /// Linux's.

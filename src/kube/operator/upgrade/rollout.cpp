@@ -3,193 +3,259 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+
+#include "kube/operator/driver/revision.hpp"
+#include "kube/operator/upgrade/steps.hpp"
 
 namespace gpuyard::kube_operator {
 namespace {
 
-using UpgradeStep = Progress::UpgradeStep;
+using Cards = std::vector<kube::CardModes>;
 
-/// The state that a step shows: in time, and overdue.
-const char* state_of(const Progress& progress) {
-  constexpr std::array<std::array<const char*, 2>, 5> table{
-      {{states::started, states::drain_failed},
-       {states::rebooting, states::reboot_failed},
-       {states::upgrading, states::timed_out},
-       {states::upgrading, states::timed_out},
-       {states::upgrading, states::failed}}};
-  return table.at(static_cast<std::size_t>(progress.step)).at(progress.overdue ? 1 : 0);
+std::string digest_of(const Cards& modes) {
+  return digest(kube::encode(kube::PartitionModes{modes}));
 }
 
-bool is_upgrade_taint(const Json& taint) {
-  return text_at(taint, "key") == names::upgrade_taint;
-}
-
-void cordon(Node& node, Progress& progress) {
-  if (has_upgrade_taint(node)) return;
-  node.taints.push_back(
-      object({{"key", names::upgrade_taint}, {"value", "true"}, {"effect", "NoSchedule"}}));
-  progress.tainted = true;
-}
-
-void uncordon(Node& node, Progress& progress) {
-  if (std::exchange(progress.tainted, false)) std::erase_if(node.taints, is_upgrade_taint);
-}
-
-void finish(Node& node, Progress& progress, const char* state) {
-  uncordon(node, progress);
-  node.annotations.erase(names::upgrade_progress);
-  node.labels[names::upgrade_state] = state;
+Cards current_modes(const Node& node) {
+  auto modes = kube::read_message<kube::PartitionModes>(node.annotations);
+  return modes ? std::move(modes->cards) : Cards();
 }
 
 }  // namespace
 
-bool has_upgrade_taint(const Node& node) {
-  return std::ranges::any_of(node.taints, is_upgrade_taint);
+std::string RolloutContext::target(const Node& node) const {
+  if (plan.images.contains(node.name)) return plan.revision;
+  // A node that no driver can be built for keeps the one that it has.
+  return plan.unsupported.contains(node.name) ? node.label(config.version_label()) : "";
 }
 
-void withdraw_driver(Node& node, const ConfigName& config) {
-  if (auto progress = Progress::of(node)) finish(node, *progress, "");
-  node.labels.erase(config.version_label());
-  node.labels.erase(names::upgrade_state);
+bool RolloutContext::loaded(const Node& node) const {
+  // Only newer releases of KMM say which version is ready.
+  const std::string ready = node.label(config.ready_version_label());
+  return node.has(config.ready_label()) &&
+         (ready.empty() || ready == node.label(config.version_label()));
 }
 
-Rollout::Rollout(const DeviceConfig& config, std::string version, const std::vector<Node*>& nodes,
-                 NodeWork& work, std::int64_t now, Seconds step_timeout)
-    : config_(config),
-      policy_(config.driver.upgrade),
-      version_(std::move(version)),
-      version_label_(config.version_label()),
-      work_(work),
-      now_(now),
-      step_seconds_(static_cast<std::int64_t>(step_timeout.count())) {
+void select_for_driver(Node& node, const DeviceConfig& config, const Json& agent_tolerations) {
+  if (node.has(config.ready_label()) ||
+      blocking_taint(node, joined(agent_tolerations, config.driver.tolerations)).empty()) {
+    node.labels[names::driver_label] = config.id();
+  }
+}
+
+void fail_profile(Node& node, const Cards& modes, const std::string& why) {
+  node.labels[names::profile_state] = "failure";
+  node.annotations[names::profile_failure] = digest_of(modes) + ' ' + why;
+}
+
+std::string profile_failure(const Node& node) {
+  const std::string note = node.annotation(names::profile_failure);
+  return note.substr(note.find(' ') + 1);
+}
+
+Rollout::Rollout(const RolloutContext& context, const std::vector<Node*>& nodes)
+    : context_(context),
+      config_(context.config),
+      policy_(config_.driver.upgrade),
+      id_(config_.id()),
+      version_label_(config_.version_label()),
+      ready_label_(config_.ready_label()) {
   for (const Node* node : nodes) {
     const auto progress = Progress::of(*node);
-    if (progress) ++(progress->overdue ? failed_ : active_);
+    if (progress) ++(progress->failed ? failed_ : active_);
     if (progress || !node->ready || node->cordoned) ++unavailable_;
   }
   const int share = (policy_.max_unavailable * static_cast<int>(nodes.size()) + 99) / 100;
   max_unavailable_ = std::max(1, policy_.unavailable_in_percent ? share : policy_.max_unavailable);
 }
 
-bool Rollout::loaded(const Node& node) const {
-  // Only newer releases of KMM say which version is ready.
-  const std::string ready_version = node.label(config_.ready_version_label());
-  return node.has(config_.ready_label()) && (ready_version.empty() || ready_version == version_);
+/// Returns whether the node's driver may be changed, and its pods evicted, without being asked for.
+bool Rollout::automatic(const Node& node) const {
+  if (node.label(names::upgrade_state) == states::requested) return true;
+  // A DeviceConfig that names no version has asked for no change of version.
+  const std::string current = node.label(version_label_);
+  const bool unasked = config_.driver.version.empty() && !current.empty() &&
+                       !context_.target(node).empty() &&
+                       driver_version(current) != context_.plan.version;
+  return policy_.enabled && !unasked;
 }
 
-bool Rollout::take_slot(const Node& node) {
-  if (!node.ready || failed_ >= max_unavailable_) return false;
-  if (policy_.max_parallel > 0 && active_ >= policy_.max_parallel) return false;
-  if (!node.cordoned && unavailable_ >= max_unavailable_) return false;
+/// Returns whether a node without KMM's driver may be giving the host's own to pods.
+bool Rollout::in_service(const Node& node) const {
+  return node.allocatable_gpus > 0 ||
+         (node.label(names::config_label) == id_ && !node.has(names::agent_paused));
+}
+
+/// Returns what keeps the work on a node from starting now, or "".
+std::string Rollout::obstacle(const Node& node) const {
+  if (const auto taint = blocking_taint(node, context_.agent_tolerations); !taint.empty()) {
+    return fmt::format("the taint {} to be lifted, since the agent would not come back", taint);
+  }
+  if (!node.ready) return "the node to be ready";
+  const bool room = failed_ < max_unavailable_ &&
+                    (policy_.max_parallel == 0 || active_ < policy_.max_parallel) &&
+                    (node.cordoned || unavailable_ < max_unavailable_);
+  return room ? ""
+              : "its turn within the upgradePolicy's limits, which failed, cordoned and unready "
+                "nodes count against";
+}
+
+void Rollout::start(Node& node, Progress& progress) {
   ++active_;
   if (!node.cordoned) ++unavailable_;
+  progress.started = progress.since = context_.now;
+  progress.cordon(node);
+  progress.store(node);
+}
+
+bool Rollout::settle_driver(Node& node) const {
+  const std::string target = context_.target(node);
+  const std::string current = node.label(version_label_);
+  const std::string state = node.label(names::upgrade_state);
+  const bool never_loaded = state == states::installing && !node.has(ready_label_);
+  if (target.empty()) {
+    if (!current.empty() && context_.module_loads_driver && !never_loaded) return false;
+    withdraw_driver(node, config_);
+    return true;
+  }
+  if (current == target) {
+    if (state == states::installed || state == states::upgraded) return true;
+    const bool first = state.empty() || state == states::installing;
+    node.labels[names::upgrade_state] = context_.loaded(node)
+                                            ? (first ? states::installed : states::upgraded)
+                                            : (first ? states::installing : states::upgrading);
+    return true;
+  }
+  if (!never_loaded && (!current.empty() || in_service(node) || context_.work.busy(node))) {
+    return false;
+  }
+  // No pod has a GPU of this node or can get one, so there is nothing to drain.
+  node.labels[version_label_] = target;
+  node.labels[names::upgrade_state] = states::installing;
   return true;
 }
 
-/// For a node with no upgrade under way.
-void Rollout::settle(Node& node) {
-  std::string& state = node.labels[names::upgrade_state];
-  const bool never_loaded = state == states::installing && !node.has(config_.ready_label());
-  const bool by_hand = state == states::waiting && !policy_.enabled;
-  if (node.label(version_label_) == version_) {
-    if (state == states::installed || state == states::upgraded) return;
-    const bool first = state.empty() || state == states::installing;
-    state = loaded(node) ? (first ? states::installed : states::upgraded)
-                         : (first ? states::installing : states::upgrading);
-  } else if (never_loaded || (!node.has(version_label_) && !by_hand)) {
-    node.labels[version_label_] = version_;
-    state = states::installing;
-  } else if (policy_.enabled && take_slot(node)) {
-    Progress progress{
-        .target = version_, .started = now_, .since = now_, .gpus = work_.offered_gpus(node)};
-    cordon(node, progress);
-    progress.store(node);
-    state = states::started;
+void Rollout::start_upgrade(Node& node) {
+  const std::string target = context_.target(node);
+  const bool requested = node.label(names::upgrade_state) == states::requested;
+  const std::string ask =
+      fmt::format("label the node {}={}", names::upgrade_state, states::requested);
+  std::string why;
+  if (!target.empty() && !context_.work.image_exists(node)) {
+    why = fmt::format("the image {} to exist", value_of(context_.plan.images, node.name));
+  } else if (!automatic(node) && node.has(version_label_)) {
+    why = fmt::format(
+        "an administrator, since no upgradePolicy asks for this; {} to have it "
+        "drained and its driver changed",
+        ask);
   } else {
-    state = states::waiting;
+    why = obstacle(node);
+    // Even with no policy, a node gets its first driver once it is idle.
+    if (why.empty() && !automatic(node) && context_.work.busy(node)) {
+      why = fmt::format("its GPU pods to end; {} to have them evicted", ask);
+    }
   }
+  if (!why.empty()) {
+    waiting_[node.name] = why;
+    if (!requested) node.labels[names::upgrade_state] = states::waiting;
+    return;
+  }
+  Progress progress{.target = target,
+                    .gpus = context_.work.offered_gpus(node),
+                    .modes = current_modes(node),
+                    .requested = requested};
+  std::erase_if(progress.modes, [](const kube::CardModes& card) { return card.compute.empty(); });
+  start(node, progress);
+  node.labels[names::upgrade_state] = states::started;
 }
 
-void Rollout::enter(Node& node, Progress& progress, UpgradeStep step) const {
-  progress.step = step;
-  progress.since = now_;
-  progress.overdue = false;
-  if (step == UpgradeStep::reboot) progress.boot_id = node.boot_id;
-  if (step == UpgradeStep::reboot || step == UpgradeStep::unload) node.labels.erase(version_label_);
-  if (step == UpgradeStep::load) node.labels[version_label_] = version_;
+Cards Rollout::review_profile(Node& node) const {
+  const auto& manager = config_.config_manager;
+  const std::string profile = node.label(names::profile);
+  if (!manager || profile.empty() || !selects(manager->selector, node.labels)) {
+    if (node.annotations.erase(names::profile_failure) > 0) node.labels.erase(names::profile_state);
+    return {};
+  }
+  const Cards cards = current_modes(node);
+  if (cards.empty()) return {};  // the agent has not told yet
+  Cards wanted;
+  try {
+    wanted = context_.profiles.resolve(profile, cards);
+  } catch (const InputError& error) {
+    fail_profile(node, {}, error.what());
+    return {};
+  }
+  const std::string note = node.annotation(names::profile_failure);
+  if (has_modes(cards, wanted)) {
+    node.labels[names::profile_state] = "success";
+    wanted.clear();
+  } else if (node.label(names::profile_state) != "failure" ||
+             (!note.empty() && !note.starts_with(digest_of(wanted)))) {
+    node.labels.erase(names::profile_state);
+  } else {
+    if (note.empty()) fail_profile(node, wanted, "AMD's config manager has failed to apply it");
+    return {};
+  }
+  node.annotations.erase(names::profile_failure);
+  return wanted;
 }
 
-/// What the present step still waits for, or "".
-std::string Rollout::work_on(Node& node, Progress& progress) {
-  switch (progress.step) {
-    case UpgradeStep::drain:
-      cordon(node, progress);
-      return work_.drain(node);
-    case UpgradeStep::reboot:
-      if (node.boot_id == progress.boot_id) {
-        // A node that reboots long after we gave up would surprise its administrator.
-        progress.overdue ? work_.end_reboot(node) : work_.request_reboot(node);
-        return "the node to reboot";
-      }
-      work_.end_reboot(node);
-      return node.ready ? "" : "the node to be ready";
-    case UpgradeStep::unload:
-      // Seeing the label go is what makes its return mean the new version.
-      if (node.has(config_.ready_label())) return "KMM to unload the driver";
-      return work_.agent(node) == NodeWork::Agent::absent ? "" : "the agent to stop";
-    case UpgradeStep::load:
-      return loaded(node) ? "" : "KMM to build and load " + version_;
-    case UpgradeStep::verify:
-      break;
+void Rollout::start_partitioning(Node& node, Cards modes) {
+  std::string why = obstacle(node);
+  if (context_.work.agent(node) != NodeWork::Agent::ready) why = "the agent to be ready";
+  if (!why.empty()) {
+    waiting_.try_emplace(node.name, why);
+    return;
   }
-  if (!loaded(node) || work_.agent(node) != NodeWork::Agent::ready) return "the agent to be ready";
-  const std::int64_t gpus = work_.offered_gpus(node);
-  return gpus >= progress.gpus ? ""
-                               : fmt::format("{} GPUs; the node offers {}", progress.gpus, gpus);
+  // How many units the new modes make is the agent's to find out, but there must be some.
+  Progress progress{.profile = node.label(names::profile),
+                    .target = node.label(version_label_),
+                    .gpus = std::min<std::int64_t>(context_.work.offered_gpus(node), 1),
+                    .modes = std::move(modes)};
+  start(node, progress);
 }
 
 Node Rollout::advance(Node node) {
-  auto found = Progress::of(node);
-  if (!found) {
-    settle(node);
+  if (context_.plan.images.contains(node.name)) {
+    select_for_driver(node, config_, context_.agent_tolerations);
+  }
+  if (auto progress = Progress::of(node)) {
+    Steps(context_, node, *progress).advance();
     return node;
   }
-  Progress& progress = *found;
-  const bool retargeted = std::exchange(progress.target, version_) != version_;
-  const std::string state = node.label(names::upgrade_state);
-  const bool retry =
-      progress.overdue && (retargeted || state.empty() || state == "upgrade-required");
-  const UpgradeStep first_switch = policy_.reboot ? UpgradeStep::reboot : UpgradeStep::unload;
+  const bool was_in_service = in_service(node);
+  if (!settle_driver(node)) start_upgrade(node);
+  if (node.annotations.contains(names::upgrade_progress)) return node;
 
-  if (progress.step == UpgradeStep::drain && node.has(version_label_)) {
-    // The old driver is untouched, so the node can simply go back to work.
-    const bool reverted = node.label(version_label_) == version_;
-    if (reverted || retry || !policy_.enabled) {
-      finish(node, progress, reverted ? states::upgraded : states::waiting);
-      return node;
-    }
-    if (progress.overdue) return node;
-  }
-
-  if (retry || (progress.step >= UpgradeStep::load && node.label(version_label_) != version_)) {
-    enter(node, progress, progress.step == UpgradeStep::drain ? UpgradeStep::drain : first_switch);
-    progress.waiting_for.clear();
-  } else if (progress.waiting_for = work_on(node, progress); !progress.waiting_for.empty()) {
-    const bool draining = progress.step == UpgradeStep::drain;
-    const std::int64_t limit = draining ? policy_.drain_seconds : step_seconds_;
-    if (limit > 0 && now_ - progress.since > limit) progress.overdue = true;
-    if (draining && progress.overdue) uncordon(node, progress);
-  } else if (progress.step == UpgradeStep::verify) {
-    finish(node, progress, states::upgraded);
-    return node;
-  } else {
-    const auto next = static_cast<UpgradeStep>(static_cast<int>(progress.step) + 1);
-    enter(node, progress, progress.step == UpgradeStep::drain ? first_switch : next);
-  }
-  progress.store(node);
-  node.labels[names::upgrade_state] = state_of(progress);
+  // The agent must not offer a driver that KMM is about to replace.
+  const bool gets_driver =
+      context_.plan.images.contains(node.name) || context_.plan.unsupported.contains(node.name);
+  const bool paused = node.has(version_label_)
+                          ? node.label(names::upgrade_state) == states::installing
+                          : gets_driver && !was_in_service;
+  set_or_erase(node.labels, names::agent_paused, paused ? "true" : "");
+  if (Cards modes = review_profile(node); !modes.empty())
+    start_partitioning(node, std::move(modes));
   return node;
+}
+
+std::optional<Rollout::Forecast> Rollout::forecast(Node node) const {
+  const auto progress = Progress::of(node);
+  if (progress ? progress->is_upgrade() : !settle_driver(node)) {
+    const auto driver = [](const std::string& revision) {
+      return revision.empty() ? "the host's own driver" : "the driver " + revision;
+    };
+    const bool evicts = progress || automatic(node);
+    return Forecast{.action = "reload",
+                    .detail = fmt::format("from {} to {}", driver(node.label(version_label_)),
+                                          driver(context_.target(node))),
+                    .by_hand = !evicts && node.has(version_label_),
+                    .drain = {.evict = evicts, .reboot = evicts && policy_.reboot}};
+  }
+  const Cards modes = progress ? progress->modes : review_profile(node);
+  if (modes.empty()) return std::nullopt;
+  return Forecast{
+      .action = "partition", .detail = "to " + describe_modes(modes), .drain = {.evict = true}};
 }
 
 }  // namespace gpuyard::kube_operator

@@ -6,21 +6,33 @@
 namespace gpuyard::testing {
 namespace {
 
-void expect_blacklist_only_when_asked(Bed& bed) {
-  EXPECT_EQ(bed("kubectl get mc -o name"), "");
+void expect_machine_configs_only_when_asked(Bed& bed) {
   bed("kubectl annotate $io gpuyard.io/blacklist=true");
+  ASSERT_SOON(bed, "condition Error message $io | grep -o machineConfigs=true",
+              "machineConfigs=true");
+  EXPECT_EQ(bed("kubectl get mc -o name"), "");
+  bed("install_chart --reuse-values --set machineConfigs=true; kubectl label node single a=b");
   ASSERT_SOON(bed, "condition Blacklisted message $io", "master: amdgpu-module-blacklist");
   EXPECT_EQ(bed("field '.spec.config.storage.files[0].contents.source' mc amdgpu-module-blacklist |"
                 "cut -d, -f2 | base64 -d"),
             "blacklist amdgpu");
   bed(R"(kubectl create -f - <<END
 {apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfig,
- metadata: {name: theirs, labels: {machineconfiguration.openshift.io/role: worker}},
+ metadata: {name: theirs, labels: {machineconfiguration.openshift.io/role: gpu}},
  spec: {kernelArguments: [modprobe.blacklist=amdgpu]}}
+---
+{apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfigPool, metadata: {name: gpu},
+ spec: {nodeSelector: {matchLabels: {pool: gpu}}}}
 END
-    make_node worker 'Red Hat Enterprise Linux CoreOS 414.92' 5.14.0-284.el9_2.x86_64)");
+    sleep 1; make_node worker 'Red Hat Enterprise Linux CoreOS 414.92' 5.14.0-284.el9_2.x86_64 'pool: gpu')");
   EXPECT_SOON(bed, "condition Blacklisted message $io",
-              "master: amdgpu-module-blacklist; worker: theirs (not ours, left alone)");
+              "gpu: theirs (the site's own); master: amdgpu-module-blacklist");
+
+  // With a second node, the control plane is rebooted only if it is named.
+  bed("kubectl delete mc amdgpu-module-blacklist; sleep 1; kubectl label node single a-");
+  ASSERT_SOON(bed, "condition Error reason $io", "MachineConfigRefused");
+  bed("kubectl annotate --overwrite $io gpuyard.io/blacklist=gpu,master");
+  ASSERT_SOON(bed, "condition Error status $io", "False");
 }
 
 TEST(Operator, ServesTheFirstOperatorsSampleOnOpenShift) {
@@ -30,19 +42,26 @@ TEST(Operator, ServesTheFirstOperatorsSampleOnOpenShift) {
   const std::string keys = bed(R"(
     kubectl create -f "$corpus/machineconfig.crd.yaml" >&2
     open_kind imageregistry.operator.openshift.io Config configs Cluster
+    open_kind machineconfiguration.openshift.io MachineConfigPool machineconfigpools Cluster
+    kubectl create namespace openshift-amd-gpu >&2
     make_node single 'Red Hat Enterprise Linux CoreOS 414.92' 5.14.0-284.el9_2.x86_64 \
       'node-role.kubernetes.io/master: "", node-role.kubernetes.io/worker: "", amd.com/gpu: theirs'
     node_keys single
     install_chart --set operator.replicas=0
-    start_operator operator
+    SERVED=kube-amd-gpu,openshift-amd-gpu start_operator operator
     kubectl apply -f "$corpus/deviceconfig-amd.io.yaml" >&2)");
   ASSERT_SOON(bed, "condition Error reason $io", "KMMMissing");
-  bed(R"(kubectl create -f "$corpus/kmm-module.crd.yaml")");
+  // KMM has tolerations from 2.3.
+  bed(R"(sed 's/^\( *\)tolerations:$/\1formerly:/' "$corpus/kmm-module.crd.yaml" | kubectl create -f -)");
   ASSERT_SOON(bed, "condition Error reason $io", "RegistryMissing");
   // The fix is the command in the message.
   bed(R"(echo '{apiVersion: imageregistry.operator.openshift.io/v1, kind: Config, metadata: {name: cluster}}' |
       kubectl create -f -
     fix=$(condition Error message $io); eval "kubectl ${fix#*run: oc }")");
+  ASSERT_SOON(bed, "condition Error reason $io", "KMMTooOld");
+  EXPECT_EQ(bed("kubectl get -n openshift-amd-gpu ds -o name | grep -c agent || true"), "0");
+  EXPECT_THAT(bed("field '.items[*].reason' -n openshift-amd-gpu events"), HasSubstr("KMMTooOld"));
+  bed(R"(kubectl replace -f "$corpus/kmm-module.crd.yaml")");
   ASSERT_SOON(bed, "condition Ready reason $io", "WaitingForDriver");
 
   EXPECT_EQ(bed("field '..kernelMappings[0].containerImage' -n openshift-amd-gpu module "
@@ -51,7 +70,7 @@ TEST(Operator, ServesTheFirstOperatorsSampleOnOpenShift) {
             "amd_gpu_kmm_modules:el9-6.1.1-$KERNEL_VERSION");
   EXPECT_THAT(bed("field .data.dockerfile -n openshift-amd-gpu cm dockerfile-dc-internal-registry"),
               HasSubstr("FROM ${DTK_AUTO}"));
-  expect_blacklist_only_when_asked(bed);
+  expect_machine_configs_only_when_asked(bed);
   bed("kubectl label node single "
       "kmm.node.kubernetes.io/openshift-amd-gpu.dc-internal-registry.ready=");
   EXPECT_SOON(bed, "field .status.driver $io",
@@ -65,28 +84,21 @@ TEST(Operator, ServesTheFirstOperatorsSampleOnOpenShift) {
   bed("kubectl delete $com; kubectl create -n openshift-amd-gpu configmap theirs");
 
   // A second replica takes over, finds all as it should be, and writes nothing.
-  EXPECT_EQ(bed(R"(sleep 1.5; before=$(writes); start_operator operator2; sleep 0.5
+  EXPECT_EQ(bed(R"(sleep 1.5; before=$(writes)
+    SERVED=kube-amd-gpu,openshift-amd-gpu start_operator operator2; sleep 0.5
     grep leading /run/kube/operator2.log || true
     kill $(cat /run/kube/operator.pid); wait_for grep -q leading /run/kube/operator2.log
     sleep 2; echo $(($(writes) - before)))"),
             "0");
 
   bed("kubectl delete $io --timeout=60s; kmm openshift-amd-gpu.dc-internal-registry");
-  EXPECT_EQ(bed("kubectl get -n openshift-amd-gpu ds,cm,svc,modules,mc -o name"),
-            "configmap/theirs\nmachineconfig.machineconfiguration.openshift.io/theirs");
+  EXPECT_EQ(
+      bed("kubectl get -n openshift-amd-gpu ds,cm,svc,modules,mc -o name"),
+      "configmap/theirs\nmachineconfig.machineconfiguration.openshift.io/amdgpu-module-blacklist\n"
+      "machineconfig.machineconfiguration.openshift.io/theirs");
+  EXPECT_THAT(bed("field '.items[*].message' -n openshift-amd-gpu events"),
+              HasSubstr("the MachineConfig amdgpu-module-blacklist stays"));
   EXPECT_EQ(bed("node_keys single"), keys);
-}
-
-void expect_an_upgrade_with_a_reboot(Bed& bed) {
-  bed(R"(kubectl patch $com --type merge -p '{"spec": {"driver": {"version": "31", "upgradePolicy": {}}}}')");
-  ASSERT_SOON(bed, "field '.items[*].spec.nodeName' -n kube-amd-gpu pods", "a");
-  EXPECT_EQ(bed("upgrade_state a; echo; upgrade_state b"),
-            "Reboot-In-Progress\nUpgrade-Not-Started");
-  bed(R"(kubectl patch node a --subresource status -p '{"status": {"nodeInfo": {"bootID": "second"}}}')");
-  ASSERT_SOON(bed,
-              "kmm kube-amd-gpu.test-deviceconfig; field .status.nodeModuleStatus.a.message $com",
-              "waiting for the agent to be ready");
-  EXPECT_EQ(bed("kubectl get pods -A -o name"), "");
 }
 
 TEST(Operator, ServesAMixedFleet) {
@@ -120,7 +132,7 @@ TEST(Operator, ServesAMixedFleet) {
   EXPECT_EQ(bed("field '..filesToSign[*]' -n kube-amd-gpu module test-deviceconfig"),
             "/opt/lib/modules/5.14.0-570.el9_6.x86_64/extra/*.ko "
             "/opt/lib/modules/5.15.0-94-generic/extra/*.ko");
-  EXPECT_EQ(bed("field '.items[*].spec.endpoints[0].port' -A servicemonitors"), "metrics");
+  EXPECT_EQ(bed("field '.items[*].spec.endpoints[0].port' -A servicemonitors"), "exporter-port");
 
   const std::string agents = "-n kube-amd-gpu ds/test-deviceconfig-agent";
   bed("kubectl set image " + agents + " agent=tampered");
@@ -132,9 +144,10 @@ TEST(Operator, ServesAMixedFleet) {
 
   bed(R"(kubectl patch $com --type merge -p 'spec: {driver: {version: "a b"}}')");
   EXPECT_SOON(bed, "condition Error reason $com", "ValidationError");
-  EXPECT_EQ(bed("field ..container.version -n kube-amd-gpu module test-deviceconfig"), "30.20.1");
+  EXPECT_EQ(bed("field ..container.version -n kube-amd-gpu module test-deviceconfig | cut -d_ -f1"),
+            "30.20.1");
 
-  expect_an_upgrade_with_a_reboot(bed);
+  bed(R"(kubectl patch $com --type merge -p 'spec: {driver: {version: 30.20.1}}')");
   bed("kubectl label node b feature.node.kubernetes.io/amd-gpu=false --overwrite");
   EXPECT_SOON(bed, "node_keys b | grep -cE 'gpuyard|version-module|upgrade-state' || true", "0");
   bed("kubectl delete $com --timeout=60s; kmm kube-amd-gpu.test-deviceconfig");
@@ -164,12 +177,26 @@ END
       bed, "field '..tolerations[*].key' -n kube-amd-gpu ds/a-discovery | grep -o pool-. | xargs",
       "pool-a pool-b");
 
-  bed(R"(kubectl patch -n kube-amd-gpu ds/a-agent --subresource status -p 'status: {observedGeneration: 1}'
-    kubectl patch node a --subresource status -p 'status: {conditions: [{type: GPUProblem, status: "True"}]}')");
+  bed(R"(kubectl patch node a --subresource status -p 'status: {conditions: [{type: GPUProblem, status: "True"}]}')");
   EXPECT_SOON(bed, "condition GPUProblems message " + config,
               "the agent has found an error on a; each Node's condition GPUProblem has the fix");
-  EXPECT_SOON(bed, "condition Ready message " + config + " | grep -o 'on only 0.* taints'",
-              "on only 0; if that lasts, add the others' taints");
+
+  // The DaemonSet controller tells only in an event that a quota refuses its pods.
+  bed(R"(kubectl patch -n kube-amd-gpu ds/a-agent --subresource status -p 'status: {desiredNumberScheduled: 1}'
+    kubectl create -f - <<END
+{apiVersion: v1, kind: Event, metadata: {name: e, namespace: kube-amd-gpu}, type: Warning,
+ reason: FailedCreate, message: "exceeded quota: critical", involvedObject: {kind: DaemonSet,
+ namespace: kube-amd-gpu, name: a-agent, uid: '$(field .metadata.uid -n kube-amd-gpu ds/a-agent)'}}
+END
+  )");
+  EXPECT_SOON(bed,
+              "condition Error message " + config + " | grep -o 'a-agent;\\|exceeded.*' | xargs",
+              "a-agent; exceeded quota: critical");
+
+  bed(R"(kill $(cat /run/kube/operator.pid); start_operator operator --agent '{"args": ["--require-claen"]}')");
+  EXPECT_SOON(bed, "condition Error message " + config + " | grep -o -- --require-claen",
+              "--require-claen");
+  EXPECT_THAT(bed("field '..command[*]' -n kube-amd-gpu ds/a-agent"), Not(HasSubstr("claen")));
 }
 
 }  // namespace

@@ -21,6 +21,7 @@ class Chart : public ::testing::Test {
 
   void install(const std::string& flags = "") {
     (*bed)(R"(kubectl create -f "$corpus/kmm-module.crd.yaml"
+      open_kind kmm.sigs.x-k8s.io ModuleImagesConfig moduleimagesconfigs Namespaced v1beta1
       install_chart --set agent.hostRoot=)" +
            host.path() + ' ' + flags);
   }
@@ -42,6 +43,9 @@ void expect_the_agent_confined(Bed& bed) {
   EXPECT_EQ(refusal("label node node1 amd.com/gpu.test=1 --dry-run=server"), "");
   EXPECT_THAT(refusal("label node other amd.com/gpu.test=1"), HasSubstr("its own Node"));
   EXPECT_THAT(refusal("label node node1 operator.gpuyard.io/config-"), HasSubstr("own labels"));
+  EXPECT_EQ(refusal("annotate node node1 gpuyard.io/test-result=x --dry-run=server"), "");
+  EXPECT_THAT(refusal("annotate node node1 gpuyard.io/test-request=x"),
+              HasSubstr("own annotations"));
   EXPECT_THAT(refusal("annotate node node1 a=b"), HasSubstr("own annotations"));
   EXPECT_THAT(refusal("cordon node1"), HasSubstr("spec"));
   // kubectl would first read the subresource, which an agent may not.
@@ -64,7 +68,7 @@ void expect_the_agent_confined(Bed& bed) {
 TEST_F(Chart, GivesAPodItsGpuUnderEachSampleAndByDra) {
   Bed& run = *bed;
   const std::string keys = run("node_keys node1");
-  install();
+  install("--set 'namespaces={kube-amd-gpu,openshift-amd-gpu}'");
   run(R"(kubectl apply -f "$corpus/deviceconfig-amd.io.yaml"; gpu_pod io 'limits: {amd.com/gpu: 1}')");
   EXPECT_EQ(run("gpu_files io"), own_files);
   EXPECT_SOON(
@@ -83,9 +87,7 @@ TEST_F(Chart, GivesAPodItsGpuUnderEachSampleAndByDra) {
   EXPECT_EQ(run("gpu_pod com 'limits: {amd.com/gpu: 1}'; gpu_pod none ''; gpu_files com"),
             own_files);
   EXPECT_EQ(run("gpu_files none"), "");
-  EXPECT_EQ(run("condition FieldsIgnored message $com"),
-            "gpuyard does not act on spec.devicePlugin.devicePluginImage, "
-            "spec.devicePlugin.nodeLabellerImage");
+  EXPECT_EQ(run("condition FieldsIgnored message $com"), "");
   expect_the_agent_confined(run);
 
   EXPECT_EQ(run(R"(kubectl delete pod com none >&2
@@ -99,6 +101,14 @@ END
     gpu_pod dra 'claims: [{name: gpu}]' 'resourceClaims: [{name: gpu, resourceClaimName: gpu}]'
     gpu_files dra)"),
             own_files);
+
+  // The claim holds the driver, which uninstalling therefore leaves and names.
+  EXPECT_THAT(run("helm uninstall -n gpuyard gpuyard 2>&1"),
+              HasSubstr("Left behind: pods still use the driver on node1 (default/dra)"));
+  EXPECT_SOON(run,
+              "kubectl get -A -o name deviceconfigs.amd.com,ds,modules,jobs; kubectl get -n "
+              "gpuyard -o name leases,pods",
+              "module.kmm.sigs.x-k8s.io/test-deviceconfig");
 }
 
 TEST_F(Chart, AnUpgradeSurvivesRestartsAndKeepsToBudgets) {
@@ -111,6 +121,11 @@ TEST_F(Chart, AnUpgradeSurvivesRestartsAndKeepsToBudgets) {
   run(R"(gpu_pod job 'limits: {amd.com/gpu: 1}'; gpu_pod bystander ''; gpu_files job
     kubectl label pod job app=job; kubectl wait --for condition=Ready pod/job
     kubectl create pdb job --selector app=job --min-available 1
+    kubectl create -f - <<END
+{apiVersion: kmm.sigs.x-k8s.io/v1beta1, kind: ModuleImagesConfig, metadata: {name: test-deviceconfig,
+ namespace: kube-amd-gpu}, status: {imagesStates: [{status: Exists,
+ image: '$(field .status.nodeModuleStatus.node1.containerImage $com | sed s/30.20.1/31/)'}]}}
+END
     kubectl patch $com --type merge -p 'spec: {driver: {version: "31",
       upgradePolicy: {rebootRequired: false, nodeDrainPolicy: {force: true}}}}')");
   ASSERT_SOON(run, waiting,
@@ -126,7 +141,7 @@ TEST_F(Chart, AnUpgradeSurvivesRestartsAndKeepsToBudgets) {
               "kubectl label node node1 "
               "kmm.node.kubernetes.io/kube-amd-gpu.test-deviceconfig.ready- >&2; " +
                   waiting,
-              "waiting for KMM to build and load 31");
+              "waiting for KMM to load 31");
   run("kubectl cordon node1");
   ASSERT_SOON(run, kmm + "upgrade_state node1", "Upgrade-Complete");
   EXPECT_EQ(run("field '.spec.taints[*].key' node node1"), "node.kubernetes.io/unschedulable");

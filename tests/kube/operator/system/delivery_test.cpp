@@ -30,10 +30,13 @@ TEST(Delivery, TheChartFitsTheCluster) {
   EXPECT_THAT(old, HasSubstr("--image=h:1/r:7\""));
   EXPECT_THAT(old, Not(HasSubstr("ValidatingAdmissionPolicy")));
   EXPECT_THAT(old, Not(HasSubstr("SecurityContextConstraints")));
+  EXPECT_THAT(old, Not(HasSubstr("openshift-amd-gpu")));
+  EXPECT_THAT(old, Not(HasSubstr("machineconfigs")));
 
   const std::string openshift =
       render({"--set=image.repository=r:v", "--api-versions=security.openshift.io/v1"}).out;
   EXPECT_THAT(openshift, HasSubstr("--image=r:v\""));
+  EXPECT_THAT(openshift, HasSubstr("--namespaces=default,kube-amd-gpu,openshift-amd-gpu"));
   EXPECT_THAT(openshift, HasSubstr("kind: SecurityContextConstraints"));
   EXPECT_THAT(openshift, Not(HasSubstr("runAsUser: 65532")));  // OpenShift chooses the user
 }

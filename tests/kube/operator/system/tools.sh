@@ -12,7 +12,7 @@ start_operator() {
   shift
   [[ -e /run/kube/operator.conf ]] || kubeconfig_of gpuyard gpuyard-operator >/run/kube/operator.conf
   gpuyard-kube operator --kubeconfig /run/kube/operator.conf --image localhost/gpuyard:test \
-    --lease-namespace gpuyard --namespaces kube-amd-gpu,openshift-amd-gpu "$@" &>>"$name.log" &
+    --lease-namespace gpuyard --namespaces "${SERVED:-kube-amd-gpu}" "$@" &>>"$name.log" &
   echo $! >"$name.pid"
 }
 
@@ -26,6 +26,19 @@ CRD
   wait_for kubectl get "$3.$1"
 }
 
+# simulate [GTEST_FLAG...]: runs the operator, under the chart's account, against the models of
+# tests/kube/operator/simulation. The Module has KMM's real schema where the corpus is at hand.
+simulate() {
+  local kmm=kmm.sigs.x-k8s.io
+  kubectl create -f "${corpus:-}/kmm-module.crd.yaml" &>/dev/null ||
+    open_kind $kmm Module modules Namespaced v1beta1
+  open_kind $kmm ModuleImagesConfig moduleimagesconfigs Namespaced v1beta1
+  install_chart --set operator.replicas=0
+  kubectl create serviceaccount default >/dev/null
+  kubeconfig_of gpuyard gpuyard-operator >/run/kube/operator.conf
+  kube_operator_simulation "$@"
+}
+
 # make_node NAME OS_IMAGE KERNEL [LABELS]: a synthetic GPU node, with no kubelet.
 make_node() {
   kubectl create -f - >/dev/null <<NODE
@@ -37,6 +50,7 @@ NODE
 }
 
 # kmm NAMESPACE.NAME: stands in for KMM's controller, once. A node is ready if it asks for a version.
+# The simulation has a closer model.
 kmm() {
   local wanted=kmm.node.kubernetes.io/version-module.$1 ready=kmm.node.kubernetes.io/$1.ready
   kubectl label nodes -l "$wanted,!$ready" "$ready=" >/dev/null

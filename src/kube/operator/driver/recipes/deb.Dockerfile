@@ -15,7 +15,9 @@ RUN set -e; . /etc/os-release; kernel=$KERNEL_FULL_VERSION; apt-get update; \
       curl dkms kmod xz-utils zstd "linux-headers-$kernel" $modules
 RUN set -e; mkdir -p /etc/apt/keyrings; \
     curl -fsSL -o /etc/apt/keyrings/amdgpu.asc "${GPG_KEY_URL:-$REPO_URL/rocm/rocm.gpg.key}"; \
-    echo "deb [arch=amd64 signed-by=/etc/apt/keyrings/amdgpu.asc] ${PACKAGE_REPO_URL:-$REPO_URL/amdgpu/$DRIVERS_VERSION/ubuntu} $RELEASE main" \
+    source=${PACKAGE_REPO_URL:-$REPO_URL/amdgpu/$DRIVERS_VERSION/ubuntu}; \
+    case $source in *" "*) ;; *) source="$source $RELEASE main" ;; esac; \
+    echo "deb [arch=amd64 signed-by=/etc/apt/keyrings/amdgpu.asc] $source" \
       >/etc/apt/sources.list.d/amdgpu.list; \
     apt-get update; mkdir /packages; cd /packages; \
     apt-get download amdgpu-dkms amdgpu-dkms-firmware; \
