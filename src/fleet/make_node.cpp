@@ -187,7 +187,7 @@ Node make_node(const Json& document, const Thresholds& thresholds, Pool& pool) {
   if (!record.inventory) return node;
   node.traits = traits_of(record, *record.inventory, pool);
   for (const Gpu& gpu : record.inventory->gpus) {
-    if (gpu.serial) node.serials.emplace_back(pool.keep(to_string(gpu.pci)), *gpu.serial);
+    node.serials.emplace_back(pool.keep(to_string(gpu.pci)), gpu.serial.value_or(""));
   }
   return node;
 }

@@ -102,7 +102,7 @@ struct Node {
   std::vector<std::string_view> findings;  ///< These are the ids of the warnings and errors.
   std::vector<std::string_view> not_covered;
   std::vector<FaultyPart> suspects;  ///< The node's own run named these parts.
-  /// Each entry is a part's PCI address and its serial number.
+  /// Each entry is a GPU's PCI address and its serial number, in the order of the inventory.
   std::vector<std::pair<std::string_view, std::string>> serials;
 
   /// Returns the serial number of the part at this address, or an empty string.

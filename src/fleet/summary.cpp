@@ -37,7 +37,7 @@ std::string_view address_of(const Node& node, std::string_view device, const Out
 FaultyPart part_behind(const Node& node, std::string_view device, const Outliers& explained) {
   const Outlier& first = *explained.front();
   FaultyPart part{.host = node.host,
-                  .name = device == "node" ? "the node" : std::string(device),
+                  .name = device == "node" ? "the node's " + first.check : std::string(device),
                   .evidence = fmt::format("{}: {}", first.check, first.detail)};
   if (explained.size() > 1)
     part.evidence += fmt::format(", and {}", counted(explained.size() - 1, "more outlier"));
@@ -50,6 +50,9 @@ FaultyPart part_behind(const Node& node, std::string_view device, const Outliers
   if (one_pair) {
     part.name = fmt::format("the link between {} and {}", ends[0], ends[1]);
   } else if (const auto address = address_of(node, device, first); !address.empty()) {
+    const auto gpu =
+        std::ranges::find(node.serials, address, &decltype(node.serials)::value_type::first);
+    if (gpu != node.serials.end()) part.name = fmt::format("GPU {}", gpu - node.serials.begin());
     part.name += fmt::format(" at {}", address);
     part.serial = node.serial_at(address);
   }

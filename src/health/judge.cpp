@@ -163,7 +163,8 @@ const Unchecked* first_timeout(const Diagnosis& diagnosis) {
 }
 
 std::string summary_of(const Finding& finding) {
-  return fmt::format("{} {}{}: {} (action: {})", to_string(finding.severity), finding.id,
+  return fmt::format("{}{}{}: {} (action: {})", finding.severity == Severity::error ? "error " : "",
+                     finding.id,
                      finding.gpu   ? " on GPU " + to_string(*finding.gpu)
                      : finding.nic ? " on " + *finding.nic
                                    : "",

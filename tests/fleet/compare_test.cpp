@@ -75,7 +75,7 @@ TEST(Parts, OneGpuOrLinkIsNamedForAllTheOutliersThatItExplains) {
   for (const Json& part : document["parts"].items())
     parts.push_back(part["host"].dump() + part["name"].dump() + part["serial"].dump());
   EXPECT_THAT(parts, ElementsAre(R"("gpu02""GPU 2 at 0000:15:00.0""SN-gpu02-2")",
-                                 R"("gpu04""hip:6 at 0000:1d:00.0""SN-gpu04-6")",
+                                 R"("gpu04""GPU 6 at 0000:1d:00.0""SN-gpu04-6")",
                                  AllOf(HasSubstr("gpu06\"\"the link between"), HasSubstr("hip:1"),
                                        HasSubstr("hip:5"))));
   EXPECT_EQ(document["outliers"].items().size(), 30);

@@ -22,7 +22,7 @@ constexpr auto classes = std::to_array<std::pair<std::string_view, std::string_v
     {"collectives that hang or are slow", "all-reduce"},
     {"bad RDMA adapters", "rdma-loopback"},
     {"heat and power under a long load", "burn-in"},
-    {"cables and switches between nodes, which `fleet prove` tests", ""},
+    {"cables and switches between nodes, which gpuyard fleet prove tests", ""},
     {"the host's CPUs, memory and disks", ""},
 });
 

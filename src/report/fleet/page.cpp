@@ -46,14 +46,18 @@ Html parts(const Comparison& comparison) {
 }
 
 Html outliers(const Comparison& comparison) {
-  return table_of(
-      {"Host", "Device", "Serial", "Check", "Evidence"}, comparison.outliers,
-      [](const Outlier& one) {
+  const auto distinct = distinct_outliers(comparison);
+  Html shown =
+      table_of({"Host", "Device", "Serial", "Check", "Evidence"}, distinct, [](const Outlier& one) {
         return Html(
             R"(<tr><td class="toned tight fail">{}</td><td class=tight>{} <span class=faint>{})"
             "</span></td><td class=tight>{}</td><td class=tight>{}</td><td>{}</td></tr>",
             one.host, one.device, one.pci, one.serial, one.check, one.detail);
       });
+  if (const std::size_t more = comparison.outliers.size() - distinct.size(); more > 0)
+    shown.add("<p class=faint>And {} of GPUs, which --json lists.</p>",
+              counted(more, "more slow pair"));
+  return shown;
 }
 
 Html nodes(const Comparison& comparison) {

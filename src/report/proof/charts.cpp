@@ -20,7 +20,7 @@ constexpr double row_height = 22;
 double largest_figure(const Results& results) {
   double largest = 0;
   for (const CheckResult* result : results) {
-    largest = std::max(largest, result->peak.value_or(0));
+    largest = std::max({largest, result->peak.value_or(0), result->value.value_or(0)});
     for (const double sample : result->samples) largest = std::max(largest, sample);
   }
   return largest > 0 ? largest : 1;

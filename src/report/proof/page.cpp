@@ -1,3 +1,5 @@
+#include <map>
+
 #include "base/text.hpp"
 #include "gpuyard/version.hpp"
 #include "prove/blame/fault_classes.hpp"
@@ -46,11 +48,14 @@ Html problems(const Proof& proof) {
                verdict_cell(verdict), place_of(result), result.name, result.detail);
     }
   }
-  for (const UntestedGpu& gpu : proof.untested) {
-    rows.add("<tr>{}<td class=tight>{}</td><td>all</td><td>not tested: {}</td></tr>\n",
-             gpu.excluded ? Html("<td class=\"faint tight\">left out</td>")
-                          : verdict_cell(Verdict::unknown),
-             to_string(gpu.pci), gpu.reason);
+  std::map<std::pair<bool, std::string>, std::vector<std::string>> untested;
+  for (const UntestedGpu& gpu : proof.untested)
+    untested[{gpu.excluded, gpu.reason}].push_back(to_string(gpu.pci));
+  for (const auto& [cause, gpus] : untested) {
+    rows.add("<tr>{}<td>{}</td><td>all</td><td>not tested: {}</td></tr>\n",
+             cause.first ? Html("<td class=\"faint tight\">left out</td>")
+                         : verdict_cell(Verdict::unknown),
+             join(gpus, ", "), cause.second);
   }
   return table({"Verdict", "Device", "Check", "Cause"}, rows);
 }
@@ -65,8 +70,9 @@ Html findings(const Proof& proof) {
         error                                   ? "fail"
         : finding.severity == Severity::warning ? "unknown"
                                                 : "",
-        to_string(finding.severity), finding.id, finding.gpu ? to_string(*finding.gpu) : "",
-        finding.evidence, finding.consequence, finding.fix);
+        to_string(finding.severity), finding.id,
+        finding.gpu ? to_string(*finding.gpu) : finding.nic.value_or(""), finding.evidence,
+        finding.consequence, finding.fix);
   }
   return table({"Severity", "Finding", "Evidence", "Fix"}, rows);
 }
@@ -176,9 +182,9 @@ std::string proof_report(const Proof& proof) {
   for (const Html& part :
        {section("Parts to check", parts_to_check(proof)),
         section("What did not pass", problems(proof)), section("Findings", findings(proof)),
+        section("Topology", draw_topology(proof)),
         section("What this run looked for", covered_faults(proof)),
-        section("Not covered", gaps(proof)), section("Topology", draw_topology(proof)),
-        section("Checks", charts(proof)), all_results(proof),
+        section("Not covered", gaps(proof)), section("Checks", charts(proof)), all_results(proof),
         section("Clocks during the checks", clock_table(proof)), section("Devices", devices(proof)),
         section("Inventory", inventory(proof))}) {
     body.add("{}", part);

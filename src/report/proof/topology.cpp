@@ -2,6 +2,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "prove/blame/suspects.hpp"
 #include "prove/hardware.hpp"
 #include "prove/targets.hpp"
 #include "report/proof/drawings.hpp"
@@ -25,6 +26,7 @@ struct Box {
   std::string name;
   std::string uplink;
   std::size_t units = 0;
+  bool is_suspect = false;  ///< The GPU is a part to check, even if its own results passed.
 };
 
 /// The end of a name tells more than its start, which is the vendor.
@@ -57,6 +59,11 @@ std::vector<Box> boxes_of(const Proof& proof) {
       boxes.push_back({card, "Host", device.name});
     }
   }
+  for (const blame::Suspect& suspect : blame::find_suspects(proof)) {
+    const auto& address = suspect.part.pci;
+    if (suspect.part.kind != blame::PartKind::gpu || !address) continue;
+    for (Box& box : boxes) box.is_suspect = box.is_suspect || box.card == to_string(*address);
+  }
   std::ranges::stable_sort(boxes, {}, &Box::host);
   return boxes;
 }
@@ -84,7 +91,7 @@ bool link_failed(const Proof& proof, const Link& link) {
 }
 
 Html draw_box(const Proof& proof, const Box& box, double centre) {
-  const auto verdict = verdict_on(proof, box.card);
+  const auto verdict = box.is_suspect ? Verdict::fail : verdict_on(proof, box.card);
   std::string state(verdict ? to_string(*verdict) : "not tested");
   const auto first = std::ranges::find(proof.devices, box.card, [&](const DeviceInfo& device) {
     return card_of(proof.inventory, device);
