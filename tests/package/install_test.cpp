@@ -56,6 +56,27 @@ TEST_F(Installed, BashCompletesCommandsOptionsAndChoices) {
       << outcome;
 }
 
+TEST_F(Installed, ZshCompletesCommandsOptionsAndChoices) {
+  NEEDS_PROGRAM("zsh");
+  // Completion works only in an interactive shell. Ctrl-T makes that one save the line so far.
+  directory_.write("type.zsh", R"sh(
+    zmodload zsh/zpty
+    zpty inner zsh -fi
+    zpty -w inner "fpath=($PWD/usr/share/zsh/vendor-completions \$fpath); autoload compinit; compinit -uD"
+    zpty -w inner 'save() { print -r -- "[$BUFFER]" >>lines; BUFFER= }; zle -N save; bindkey -e "^T" save; : >lines'
+    until [[ -e lines ]]; do sleep 0.1; done
+    for typed; do zpty -wn inner "gpuyard $typed"$'\t\C-t'; done
+    until (($(wc -l <lines) == $#)); do zpty -rt inner >/dev/null; sleep 0.1; done
+    zpty -d inner)sh");
+  const Outcome outcome = shell(R"sh(
+    TERM=xterm timeout 100 zsh type.zsh fl 'fleet c' 'fleet compare dir --bas' 'prove --level b' 'doctor --root typ'
+    cat lines)sh");
+  EXPECT_EQ(outcome.out,
+            "[gpuyard fleet ]\n[gpuyard fleet compare ]\n[gpuyard fleet compare dir --baseline=]\n"
+            "[gpuyard prove --level burn-in ]\n[gpuyard doctor --root type.zsh ]\n")
+      << outcome;
+}
+
 TEST_F(Installed, TheManPageHasEachCommandAndItsOptions) {
   NEEDS_PROGRAM("man");
   const Outcome outcome =
