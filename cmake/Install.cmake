@@ -49,7 +49,7 @@ add_custom_target(manual ALL DEPENDS "${share}/man/man1/gpuyard.1")
 install(DIRECTORY "${share}/" DESTINATION share)
 
 install(FILES deploy/systemd/gpuyard-monitor.service DESTINATION lib/systemd/system)
-install(FILES README.md LICENSE DESTINATION share/doc/gpuyard)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md LICENSE DESTINATION share/doc/gpuyard)
 install(DIRECTORY docs examples deploy DESTINATION share/doc/gpuyard USE_SOURCE_PERMISSIONS)
 
 add_custom_target(shipped)

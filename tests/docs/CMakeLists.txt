@@ -1,1 +1,11 @@
-gpuyard_test(docs LABEL system NEEDS gpu_doubles)
+gpuyard_test(docs LABEL system NEEDS gpu_doubles LIBRARIES amdgpu_model)
+if(TARGET gpuyard_petsc)
+  add_dependencies(docs_test gpuyard_petsc)
+endif()
+gpuyard_test(site_build LABEL slow SOURCES site/site_test.cpp)
+
+add_executable(make_examples examples/make_examples.cpp)
+target_link_libraries(make_examples PRIVATE test_support)
+gpuyard_use_precompiled(make_examples test_headers)
+add_dependencies(make_examples gpuyard)
+add_dependencies(docs_test make_examples)

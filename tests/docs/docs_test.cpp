@@ -1,13 +1,14 @@
-// The manual and the help, against the program and the tree.
+// The manual and the help, against the program and the tree. With GPUYARD_UPDATE_DOCS=1, the test
+// writes each output that has changed into its page.
 
+#include <fnmatch.h>
 #include <gmock/gmock.h>
 
-#include <set>
+#include <ranges>
 
+#include "base/file.hpp"
 #include "base/text.hpp"
-#include "support/gpu_doubles.hpp"
-#include "support/needs.hpp"
-#include "support/synthetic_node.hpp"
+#include "docs/reader.hpp"
 
 namespace gpuyard::testing {
 namespace {
@@ -16,56 +17,8 @@ namespace fs = std::filesystem;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-std::set<fs::path> pages() {
-  std::set<fs::path> all{source_directory() / "README.md"};
-  for (const auto& entry : fs::recursive_directory_iterator(source_directory() / "docs")) {
-    if (entry.path().extension() == ".md") all.insert(entry.path());
-  }
-  return all;
-}
-
 std::string text_of(const fs::path& page) {
   return read_user_text(page, 1U << 20U);
-}
-
-/// Adds each line that runs gpuyard, with its continuations and without its comment.
-void add_commands(std::string_view text, std::vector<std::string>& commands) {
-  std::string line;
-  for (const auto piece : lines(text)) {
-    line += trim(piece.substr(0, piece.find(" # ")));
-    if (line.ends_with('\\')) {
-      line.pop_back();
-      continue;
-    }
-    if (line.starts_with("$ ")) line.erase(0, 2);
-    const bool ours = line.starts_with("gpuyard ") || line.starts_with("sudo gpuyard ");
-    if (ours && std::ranges::count(commands, line) == 0) commands.push_back(line);
-    line.clear();
-  }
-}
-
-void add_code_blocks(std::string_view text, std::vector<std::string>& commands) {
-  for (auto start = text.find("\n```"); start != std::string_view::npos;) {
-    const auto end = text.find("\n```", start + 1);
-    add_commands(text.substr(start, end - start), commands);
-    start = end == std::string_view::npos ? end : text.find("\n```", end + 1);
-  }
-}
-
-/// Of a command, and of each one below it.
-std::vector<std::string> help_texts(std::vector<std::string> arguments = {}) {
-  arguments.emplace_back("--help");
-  const std::string help = run_gpuyard(arguments).out;
-  std::vector<std::string> all{help};
-  const auto list = help.find("Subcommands:\n");
-  if (list == std::string::npos) return all;
-  for (const auto line : lines(std::string_view(help).substr(list))) {
-    if (line.empty()) break;
-    if (!line.starts_with("  ") || line.starts_with("   ")) continue;
-    arguments.back() = words(line).front();
-    std::ranges::move(help_texts(arguments), std::back_inserter(all));
-  }
-  return all;
 }
 
 TEST(Help, EachCommandHasExamplesAndNamesItsValues) {
@@ -85,55 +38,132 @@ TEST(Help, EachCommandHasExamplesAndNamesItsValues) {
 TEST(Help, AWrongCommandIsAnsweredWithTheRightOnes) {
   const Outcome typo = run_gpuyard({"fleet", "comapre", "results"});
   EXPECT_EQ(typo.status, 2);
-  EXPECT_THAT(typo.err, HasSubstr("is not a command; the commands are prove, compare"));
+  EXPECT_THAT(typo.err,
+              HasSubstr("'gpuyard fleet comapre' is not a command; the commands are prove,"));
   EXPECT_THAT(run_gpuyard({"--json", "list"}).err, HasSubstr("--json must come after the name"));
   EXPECT_THAT(run_gpuyard({"run", "true", "--size"}).err, HasSubstr("put -- before the command"));
   EXPECT_THAT(run_gpuyard({"report", source_directory() / "tests/fleet/samples/record-1.json"}).err,
               HasSubstr("go to `gpuyard fleet compare`"));
-  EXPECT_THAT(run_gpuyard({"help", "fleet", "compare"}).out, HasSubstr("outlier (default: 10)"));
+  EXPECT_THAT(run_gpuyard({"help", "fleet", "compare"}).out, HasSubstr("must be (default: 10)"));
 }
 
-TEST(Docs, EveryCommandOfTheManualAndTheHelpRuns) {
-  NEEDS_ROOT();
-  NEEDS(have_double(Api::hip), "the HIP double");
-  std::vector<std::string> commands;
-  for (const auto& page : pages()) add_code_blocks(text_of(page), commands);
+/// An Obstacle is why a command cannot succeed on the test's system, and how it must end there.
+struct Obstacle {
+  const char* command;  ///< This is a shell pattern.
+  int status;
+  const char* message;
+};
+
+constexpr auto obstacles = std::to_array<Obstacle>({
+    {"* setup --apply*", 1, "GPUYARD_READ_ONLY is set"},
+    {"* setup --undo", 1, "GPUYARD_READ_ONLY is set"},
+    {"* fleet prove --slurm *", 3, "sinfo failed"},
+    {"* fleet prove --kubernetes *", 3, "no Kubernetes cluster is configured"},
+    {"* --etcd-endpoints *", 3, "cannot use etcd"},
+    {"* --check rdma-loopback", 3, "None of the chosen checks could run"},
+    {"* --check rdma-loopback --nic *", 3, "is not an active RDMA port"},
+    {"* --expect-gpus 8*", 1, "the node has 2 GPUs, and should have 8"},
+});
+
+/// Returns the examples that show their output, and then each other command once.
+std::vector<Example> all_examples() {
+  std::vector<Example> all;
+  for (const auto& page : manual_pages()) {
+    for (Example& example : examples_in_page(text_of(page))) all.emplace_back(example).page = page;
+  }
   for (const std::string& help : help_texts())
-    add_commands(help.substr(std::min(help.find("Examples:"), help.size())), commands);
-  ASSERT_GT(commands.size(), 50);
+    std::ranges::move(examples_in_help(help), std::back_inserter(all));
+  std::ranges::stable_partition(all, &Example::shows_output);
+  // The other examples are of GPUs that are not partitioned.
+  std::ranges::stable_partition(all, [](const Example& example) {
+    return example.shows_output || !contains(example.command, "gpuyard partition -");
+  });
+  std::set<std::pair<std::string, int>> seen;
+  std::erase_if(all, [&](const Example& example) {
+    return !seen.emplace(example.command, example.status).second && !example.shows_output;
+  });
+  return all;
+}
 
-  SyntheticNode node;
-  std::vector<DoubleGpu> gpus;
-  for (const char* pci : {"0000:43:00.0", "0000:63:00.0"}) {
-    node.add(AmdCard{.pci = pci});
-    gpus.push_back({.pci = pci, .memory_bytes = 16U << 20U});
+void replace_output(const Example& example, const std::string& printed) {
+  const std::string page = text_of(example.page);
+  std::string updated;
+  for (std::size_t index = 0; const auto line : lines(page)) {
+    if (index == example.output_line) updated += printed;
+    if (index < example.output_line || index >= example.output_line + example.output.size())
+      updated.append(line).append("\n");
+    ++index;
   }
-  const ScratchDirectory directory;
-  const Outcome outcome =
-      run_program({source_directory() / "tests/system/as-a-reader", build_directory(), node.path(),
-                   directory.write("commands", join(commands, "\n") + '\n')},
-                  double_variables(gpus));
-  ASSERT_EQ(outcome.status, 0) << outcome;
+  replace_file(example.page, std::string(trim(updated)) + '\n');
+}
 
-  // A verdict, a refusal to change the machine, or the interruption: all but bad usage and crashes.
-  const std::set<std::string_view> fine{"0", "1", "3", "124"};
-  std::size_t ran = 0;
-  std::string faults;
-  bool faulty = false;
-  const auto printed = lines(outcome.out);
-  for (std::size_t index = 0; index < printed.size(); ++index) {
-    const std::string_view line = printed[index];
-    if (!line.empty() && !line.starts_with(' ')) {
-      ++ran;
-      const bool refused =
-          index + 1 < printed.size() && contains(printed[index + 1], "GPUYARD_READ_ONLY is set");
-      faulty = !fine.contains(words(line).front()) && !refused;
+TEST(Docs, EveryCommandEndsWithItsStatusAndPrintsWhatIsShown) {
+  NEEDS_READER();
+  const std::vector<Example> examples = all_examples();
+  ASSERT_GT(std::ranges::count(examples, true, &Example::shows_output), 30);
+  const std::vector<Outcome> outcomes = type_as_a_reader(examples);
+  std::set<const Obstacle*> met;
+  // A page is updated from its end, so that the line numbers of the earlier examples stay right.
+  for (std::size_t index = examples.size(); index-- > 0;) {
+    const Example& example = examples[index];
+    const auto& [status, printed, unused] = outcomes[index];
+    const std::string context =
+        example.page.filename().native() + ": " + example.command + "\nprinted:\n" + printed;
+    const auto* obstacle = std::ranges::find_if(obstacles, [&](const Obstacle& one) {
+      return !example.shows_output && ::fnmatch(one.command, example.command.c_str(), 0) == 0;
+    });
+    if (obstacle != obstacles.end()) {
+      met.insert(obstacle);
+      EXPECT_TRUE(status == obstacle->status && contains(printed, obstacle->message))
+          << "status " << status << " in " << context;
+      continue;
     }
-    if (faulty) faults += std::string(line) + '\n';
+    EXPECT_EQ(status, example.status) << context;
+    if (!example.shows_output || is_output_of(example, printed)) continue;
+    if (environment_flag("GPUYARD_UPDATE_DOCS")) {
+      replace_output(example, printed);
+    } else {
+      ADD_FAILURE() << "the output differs in " << context;
+    }
   }
-  EXPECT_EQ(ran, commands.size());
-  EXPECT_TRUE(faults.empty()) << faults;
-  RecordProperty("transcript", outcome.out);
+  EXPECT_EQ(met.size(), obstacles.size()) << "an obstacle matches no command";
+}
+
+TEST(Docs, ATranscriptMatchesOnlyItsOwnOutput) {
+  const auto examples = examples_in_page(
+      "<!-- numbers vary -->\n```console\n$ a \\\n  b  # exits with 3\nrate  1.5\n...\nPASS: ... "
+      "ok\n"
+      "```\n```sh\ngpuyard list\nother\n```\n```console\n$ c\n1 GPU\n```\n");
+  ASSERT_EQ(examples.size(), 3);
+  EXPECT_EQ(examples[0].command, "a b");
+  EXPECT_EQ(examples[0].status, 3);
+  EXPECT_TRUE(is_output_of(examples[0], "rate 120\nx\ny\nPASS: all ok\n"));
+  EXPECT_FALSE(is_output_of(examples[0], "rate 120\nFAIL: all ok\n"));
+  EXPECT_FALSE(is_output_of(examples[0], "rate -\nPASS: all ok\n"));
+  EXPECT_FALSE(examples[1].shows_output);
+  EXPECT_TRUE(is_output_of(examples[2], "1 GPU\n"));
+  EXPECT_FALSE(is_output_of(examples[2], "2 GPU\n"));
+  EXPECT_FALSE(is_output_of(examples[2], "1 GPU\nand more\n"));
+}
+
+TEST(Docs, TheSyntheticExamplesAreWhatTheirGeneratorWrites) {
+  const ScratchDirectory fresh;
+  const Outcome made = run_program({build_directory() / "bin/make_examples", fresh.path()});
+  ASSERT_EQ(made.status, 0) << made;
+  const fs::path shipped = source_directory() / "examples/synthetic";
+  for (const char* node : {"healthy", "dead-nvlink", "memory-errors", "nic-down"}) {
+    const std::string file = std::string(node) + ".tar.gz";
+    EXPECT_EQ(run_gpuyard({"doctor", "--root", shipped / file}).out,
+              run_gpuyard({"doctor", "--root", fresh / file}).out);
+  }
+  EXPECT_EQ(run_gpuyard({"fleet", "compare", shipped / "fleet"}).out,
+            run_gpuyard({"fleet", "compare", fresh / "fleet"}).out);
+}
+
+TEST(Docs, TheSiteListsEveryPage) {
+  const std::string navigation = text_of(source_directory() / "mkdocs.yml");
+  for (const fs::path& page : manual_pages())
+    EXPECT_THAT(navigation, HasSubstr(page.lexically_relative(source_directory()).native()));
 }
 
 /// As GitHub makes them of headings.
@@ -152,7 +182,7 @@ std::set<std::string> anchors_of(const fs::path& page) {
 }
 
 TEST(Docs, EveryLinkLeadsSomewhere) {
-  for (const auto& page : pages()) {
+  for (const auto& page : manual_pages()) {
     const std::string text = text_of(page);
     for (auto at = text.find("]("); at != std::string::npos; at = text.find("](", at + 1)) {
       const std::string link = text.substr(at + 2, text.find(')', at) - at - 2);
