@@ -15,13 +15,21 @@ theme:
     - {media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey}
     - {media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey}
 
+extra_css: [wide.css]
+
 plugins:
   - search
   - mkdocstrings:
       handlers:
         python:
           paths: [python]
-          options: {show_source: false, show_root_heading: true, members_order: source, show_if_no_docstring: true}
+          options:
+            show_source: false
+            show_root_heading: true
+            members_order: source
+            show_if_no_docstring: true
+            show_signature_annotations: true
+            filters: ["!^_", "^__init__$"]
 
 markdown_extensions:
   - tables

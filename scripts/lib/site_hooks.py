@@ -62,6 +62,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     pages = [*TOP.glob("*.md"), *TOP.glob("docs/**/*.md"), *TOP.glob("examples/**/*.md")]
     listed: dict[str, str] = {"docs/api-python.md": PYTHON_API}
     unlisted: dict[str, str | bytes] = dict(cpp_reference())
+    unlisted["wide.css"] = ".md-grid { max-width: 80rem }"  # for the lines of real output
 
     def follow(page: Path, link: re.Match[str]) -> str:
         target = Path(os.path.normpath(page.parent / link[1]))

@@ -88,9 +88,10 @@ Html draw_heat_map(const Comparison& comparison) {
   std::vector<const NodeOutcome*> shown;
   shown.reserve(comparison.nodes.size());
   for (const NodeOutcome& outcome : comparison.nodes) shown.push_back(&outcome);
-  if (shown.size() > max_nodes) {
+  const bool is_large = shown.size() > 4 * nodes_a_band;
+  if (is_large) {
     std::ranges::stable_sort(shown, std::greater(), &NodeOutcome::verdict);
-    shown.resize(max_nodes);
+    shown.resize(std::min(shown.size(), max_nodes));
   }
   std::vector<std::string_view> checks;
   for (const NodeOutcome* outcome : shown) {
@@ -103,10 +104,17 @@ Html draw_heat_map(const Comparison& comparison) {
   if (checks.empty()) return {};
 
   Html map;
+  bool has_folded = false;
+  Html folded;  // In a large fleet, the bands in which every node passed would bury the rest of the
+                // page.
   for (std::size_t first = 0; first < shown.size(); first += nodes_a_band) {
     const std::size_t count = std::min(nodes_a_band, shown.size() - first);
-    map.add("{}\n", draw_band(std::span(shown).subspan(first, count), checks));
+    const auto band = std::span(shown).subspan(first, count);
+    const bool folds = is_large && first > 0 && band.front()->verdict == Verdict::pass;
+    (folds ? folded : map).add("{}\n", draw_band(band, checks));
+    has_folded = has_folded || folds;
   }
+  if (has_folded) map.add("<details><summary>More nodes that passed</summary>{}</details>", folded);
   map.add(
       "<p class=faint>A node's slowest device, in percent of the fleet's median. Darker is "
       "slower, red failed, amber is unknown, and an empty cell was not run.");
