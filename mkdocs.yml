@@ -57,6 +57,10 @@ nav:
   - Testing nodes: [docs/prove.md, docs/thresholds.md, docs/rdma.md, docs/parts.md, docs/fleet.md]
   - Kubernetes:
       - docs/kubernetes.md
+      - docs/kubernetes-from-amd.md
+      - docs/kubernetes-drivers.md
+      - docs/kubernetes-partitions.md
+      - docs/openshift.md
       - docs/kubernetes-agent.md
   - Benchmarks: [docs/clocks.md, docs/measuring.md]
   - Transfers:
