@@ -60,9 +60,9 @@ inline constexpr const char* held_by = "operator.gpuyard.io/held-by";
 inline constexpr const char* driver_settings = "operator.gpuyard.io/driver-settings";
 /// This annotation names the pods that keep a driver on a node which no longer should have it.
 inline constexpr const char* driver_in_use = "operator.gpuyard.io/driver-in-use";
-/// This annotation of a Module lists the images whose builds were given up for other images. KMM
-/// credits them with the success of a later build, so its word that they exist is not enough.
-inline constexpr const char* abandoned_images = "operator.gpuyard.io/abandoned-images";
+/// This annotation of a Module says that a build was given up for another image. KMM may credit one
+/// image with the other's success, so from then on its word that an image exists is not enough.
+inline constexpr const char* abandoned_builds = "operator.gpuyard.io/abandoned-builds";
 /// This annotation names the file that the operator has written into /etc/modprobe.d.
 inline constexpr const char* modprobe_written = "operator.gpuyard.io/modprobe-file";
 inline constexpr const char* upgrade_progress = "operator.gpuyard.io/upgrade";

@@ -13,7 +13,7 @@ namespace gpuyard::kube_operator {
 DriverImages::DriverImages(const DeviceConfig& config, Children& children)
     : config_(config), children_(children), reported_(children.serves(names::kmm_images)) {
   const Json module = children.find(names::kmm_module, config.name);
-  abandoned_ = value_of(labels_from(at(module, "metadata.annotations")), names::abandoned_images);
+  builds_abandoned_ = at(module, "metadata.annotations").contains(names::abandoned_builds);
   const Json report = children.find(names::kmm_images, config.name);
   for (const Json& entry : at(report, "status.imagesStates").items()) {
     states_[text_at(entry, "image")] = text_at(entry, "status");
@@ -21,8 +21,7 @@ DriverImages::DriverImages(const DeviceConfig& config, Children& children)
 }
 
 bool DriverImages::needs_pod(const std::string& image) const {
-  return !reported_ ||
-         (std::ranges::count(words(abandoned_), image) > 0 && value_of(states_, image) == "Exists");
+  return !reported_ || (builds_abandoned_ && value_of(states_, image) == "Exists");
 }
 
 bool DriverImages::exists(const std::string& image) const {
@@ -39,8 +38,7 @@ std::set<std::string> DriverImages::unfinished(const Json& module,
   for (const auto& kernel : kernels) {
     const std::string image =
         expand_image(text_at(mapping_for(module, kernel), "containerImage"), config_, kernel);
-    const std::string state = value_of(states_, image);
-    if (!state.empty() && state != "Exists") found.insert(image);
+    if (reported_ && !image.empty() && value_of(states_, image) != "Exists") found.insert(image);
   }
   return found;
 }

@@ -6,7 +6,7 @@
 namespace gpuyard::kube_operator {
 
 /// DriverImages knows which of a DeviceConfig's driver images exist. KMM reports that from 2.4, in
-/// a ModuleImagesConfig. Under an older KMM, and for an image whose build was once abandoned, a pod
+/// a ModuleImagesConfig. Under an older KMM, and once a build has been abandoned, a pod
 /// of the operator tries to pull the image.
 class DriverImages {
  public:
@@ -14,7 +14,7 @@ class DriverImages {
 
   [[nodiscard]] bool exists(const std::string& image) const;
 
-  /// Returns those of the Module's images for these nodes that KMM reports as not built.
+  /// Returns those of the Module's images for these nodes that KMM has not reported as built.
   [[nodiscard]] std::set<std::string> unfinished(const Json& module,
                                                  const std::vector<Node*>& nodes) const;
 
@@ -36,7 +36,7 @@ class DriverImages {
   const DeviceConfig& config_;
   Children& children_;
   bool reported_;
-  std::string abandoned_;
+  bool builds_abandoned_ = false;
   Labels states_;  ///< This maps each image to the state that KMM reports.
 };
 

@@ -49,14 +49,14 @@ class Planner {
   void add_to_any_kernel(const Node& node) {
     if (mappings_.empty()) {
       Json mapping = object({{"regexp", "^.+$"}});
-      if (const auto coreos = system_named("coreos-9.0"); coreos && context_.openshift) {
-        mapping.set("build", build(*coreos, "dockerfile-" + config_.name));
-      }
       const std::string image =
           !driver_.image.empty()
               ? driver_.image
               : fmt::format("{}/$MOD_NAMESPACE/amd_gpu_kmm_modules:{}-$KERNEL_VERSION",
                             names::internal_registry, plan_.version);
+      if (const auto coreos = system_named("coreos-9.0"); coreos && context_.openshift) {
+        mapping.set("build", build(*coreos, "dockerfile-" + config_.name, image));
+      }
       mappings_[""] = finished(mapping, image, node);
     }
     record(node, mappings_[""]);
@@ -76,10 +76,11 @@ class Planner {
                                       kernel, first->second));
     }
     if (!mappings_.contains(kernel)) {
-      const Json how = build(*system, fmt::format("dockerfile-{}-{}", config_.name, name));
+      const std::string image = image_for(*system, node);
+      const Json how = build(*system, fmt::format("dockerfile-{}-{}", config_.name, name), image);
       mappings_[kernel] = finished(
-          object({{"literal", kernel}, {"build", how}, {"sign", signing(*system, kernel)}}),
-          image_for(*system, node), node);
+          object({{"literal", kernel}, {"build", how}, {"sign", signing(*system, kernel)}}), image,
+          node);
     }
     virtual_gpus_ = virtual_gpus_ || node.has(names::virtual_gpu_feature);
     record(node, mappings_[kernel]);
@@ -183,28 +184,34 @@ class Planner {
   /// KMM goes on trying an unfinished image that the Module no longer names, and has one build for
   /// each kernel, whose result it credits to every image. A new name for the Dockerfile's ConfigMap
   /// leaves the abandoned image with nothing to build from.
-  [[nodiscard]] std::string config_map_name(const std::string& plain, const Json& arguments) const {
+  [[nodiscard]] std::string config_map_name(const std::string& plain, const Json& arguments,
+                                            const std::string& image) const {
+    std::string earlier;
     for (const Json& mapping : at(live_, "spec.moduleLoader.container.kernelMappings").items()) {
       std::string name = text_at(mapping, "build.dockerfileConfigMap.name");
       if (name != plain && !name.starts_with(plain + '-')) continue;
-      if (context_.unfinished_images.empty() ||
+      if (text_at(mapping, "containerImage") == image &&
           equivalent(at(mapping, "build.buildArgs"), arguments)) {
         return name;
       }
-      return plain + '-' + digest(arguments.dump()).substr(0, 8);
+      if (earlier.empty()) earlier = std::move(name);
     }
-    return plain;
+    if (earlier.empty()) return plain;
+    if (context_.unfinished_images.empty()) return earlier;
+    return plain + '-' + digest(earlier + arguments.dump() + driver_.image).substr(0, 8);
   }
 
   /// The user's text goes in as arguments, and never into the Dockerfile. OpenShift's KMM replaces
-  /// a failed build only when the Dockerfile changes, so a comment there follows the arguments.
-  Json build(const System& system, const std::string& plain_name) {
+  /// a build only when the Dockerfile changes, so a comment there follows the arguments and the
+  /// repository.
+  Json build(const System& system, const std::string& plain_name, const std::string& image) {
     const bool from_source = driver_.from_source_image && system.family == System::Family::coreos;
     const Json arguments = build_arguments(system, from_source);
-    const std::string config_map = config_map_name(plain_name, arguments);
-    dockerfiles_.try_emplace(
-        config_map, fmt::format("# Driver {}, build settings {}\n{}", plan_.version,
-                                digest(arguments.dump()), dockerfile(system.family, from_source)));
+    const std::string config_map = config_map_name(plain_name, arguments, image);
+    dockerfiles_.try_emplace(config_map,
+                             fmt::format("# Driver {}, build settings {}\n{}", plan_.version,
+                                         digest(arguments.dump() + driver_.image),
+                                         dockerfile(system.family, from_source)));
     return without_blanks(object({{"dockerfileConfigMap", named(config_map)},
                                   {"buildArgs", arguments},
                                   {"baseImageRegistryTLS", driver_.base_registry_tls}}));
@@ -240,20 +247,12 @@ class Planner {
     return result;
   }
 
-  [[nodiscard]] std::string abandoned_images() const {
-    constexpr std::ptrdiff_t most = 50;
-    const std::string before =
-        value_of(labels_from(at(live_, "metadata.annotations")), names::abandoned_images);
-    const auto listed = words(before);
-    std::vector<std::string> all(listed.begin(), listed.end());
-    for (const auto& image : context_.unfinished_images) {
-      const auto is_it = [&](const auto& wanted) { return wanted.second == image; };
-      if (std::ranges::none_of(images_, is_it) && std::ranges::count(all, image) == 0) {
-        all.push_back(image);
-      }
-    }
-    all.erase(all.begin(), all.end() - std::min(most, std::ssize(all)));
-    return join(all, " ");
+  [[nodiscard]] bool has_abandoned_builds() const {
+    const auto abandoned = [&](const std::string& image) {
+      return std::ranges::none_of(images_, [&](const auto& one) { return one.second == image; });
+    };
+    return at(live_, "metadata.annotations").contains(names::abandoned_builds) ||
+           std::ranges::any_of(context_.unfinished_images, abandoned);
   }
 
   [[nodiscard]] bool keeps_scheduling() const {
@@ -284,7 +283,7 @@ class Planner {
          {"moduleLoader", object({{"serviceAccountName", account()}, {"container", container}})}}));
     const Json annotations =
         without_blanks(object({{keeps_empty_args, empty_args ? "true" : ""},
-                               {names::abandoned_images, abandoned_images()}}));
+                               {names::abandoned_builds, has_abandoned_builds() ? "true" : ""}}));
     const Json metadata = config_.child_metadata("driver").set("annotations", annotations);
     return {names::kmm_module, config_.name, object({{"metadata", metadata}, {"spec", spec}})};
   }

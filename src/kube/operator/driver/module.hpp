@@ -25,7 +25,7 @@ struct ModuleContext {
   Json live;  ///< This is the Module as it stands, which may be that of AMD's operator.
   /// These nodes have left the DeviceConfig, and keep its driver until their pods have ended.
   std::vector<Node*> leaving;
-  /// KMM reports these images of the live Module as not built.
+  /// KMM has not reported these images of the live Module as built.
   std::set<std::string> unfinished_images;
 };
 

@@ -181,7 +181,7 @@ void Steps::work() {
   if (!has_driver || work_.agent(node_) != NodeWork::Agent::ready) {
     return wait_for("the agent to be ready");
   }
-  if (progress_.step == Step::start) return enter(Step::partition);
+  if (progress_.step == Step::start) return start();
   if (progress_.step == Step::partition) return partition();
   return progress_.step == Step::verify ? verify() : test();
 }
@@ -249,6 +249,14 @@ void Steps::load() {
                        work_.kmm_worker(node_).value_or("")));
 }
 
+void Steps::start() {
+  // Once KMM has unloaded its driver, nothing but a reboot loads the host's own.
+  if (!node_.has(version_label_) && progress_.gpus > 0 && work_.offered_gpus(node_) == 0) {
+    return wait_for("the node to offer a GPU; load the host's driver or reboot the node");
+  }
+  enter(Step::partition);
+}
+
 void Steps::partition() {
   using Answer = kube::PartitionResult::Outcome;
   if (!node_.annotations.contains(kube::PartitionRequest::annotation))
@@ -273,9 +281,7 @@ void Steps::partition() {
 
 void Steps::verify() {
   if (const std::int64_t gpus = work_.offered_gpus(node_); gpus < progress_.gpus) {
-    const bool no_driver = gpus == 0 && !node_.has(version_label_);
-    return wait_for(fmt::format("{} GPUs; the node offers {}{}", progress_.gpus, gpus,
-                                no_driver ? ", so load the host's driver or reboot the node" : ""));
+    return wait_for(fmt::format("{} GPUs; the node offers {}", progress_.gpus, gpus));
   }
   const auto& runner = context_.config.test_runner;
   if (progress_.is_upgrade() && runner && selects(runner->selector, node_.labels)) {

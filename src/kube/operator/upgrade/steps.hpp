@@ -33,6 +33,7 @@ class Steps {
   void reboot();
   void unload();
   void load();
+  void start();
   void partition();
   void verify();
   void test();

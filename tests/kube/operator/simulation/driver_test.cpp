@@ -76,6 +76,23 @@ TEST_F(Driver, OneNodeIsUpgradedOnlyOnceItsImageExists) {
   expect_untouched();
 }
 
+TEST_F(Driver, ABuildThatWasAbandonedIsNotTakenForALaterOne) {
+  ASSERT_NO_FATAL_FAILURE(install());
+  kmm.builds_stall = true;
+  for (const std::string repository : {"r/e", "r/f"}) {
+    edit("driver: {image: " + repository + '}');
+    ASSERT_CONDITION("Ready", "waits for the image " + repository);
+    idle(Seconds(0.2));
+  }
+  edit("driver: {image: r/d}");
+  ASSERT_UNTIL(ready());
+  edit("driver: {version: '3'}");
+  ASSERT_CONDITION("Ready", "waits for the image " + image("3"));
+  idle(Seconds(0.2));
+  kmm.builds_stall = false;
+  ASSERT_UNTIL(ready() && machine().driver == image("3"));
+}
+
 TEST_F(Driver, NewParametersAreStagedAndWithNoPolicyWaitToBeAsked) {
   ASSERT_NO_FATAL_FAILURE(install("blacklist: true"));
   edit("driver: {kernelModuleConfig: {parameters: [noretry=0]}}");
@@ -169,6 +186,13 @@ TEST_F(Driver, GoingFromTheHostsOwnAndBackIsStaged) {
   ASSERT_UNTIL(ready() && client.list({names::kmm_module}).empty());
   EXPECT_EQ(machine().driver, "host");
   EXPECT_EQ(machine().boots, 1);
+
+  edit("driver: {enable: true, upgradePolicy: {rebootRequired: false}}");
+  ASSERT_UNTIL(ready() && machine().driver == image("1"));
+  edit("driver: {enable: false}");
+  ASSERT_CONDITION("Ready", "load the host's driver or reboot the node");
+  machine().load("host");
+  ASSERT_UNTIL(ready());
 }
 
 void Driver::install_as_amd() {

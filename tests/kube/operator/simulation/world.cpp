@@ -179,7 +179,9 @@ bool World::until(const std::function<bool()>& holds) {
   do {
     tick();
     look();
-    if (holds()) return true;
+    if (!holds()) continue;
+    look();  // The status may have told of a write that came after the last look.
+    return true;
   } while (!deadline.passed() && !HasFailure());
   return false;
 }

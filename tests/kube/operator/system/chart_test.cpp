@@ -121,10 +121,11 @@ TEST_F(Chart, AnUpgradeSurvivesRestartsAndKeepsToBudgets) {
   run(R"(gpu_pod job 'limits: {amd.com/gpu: 1}'; gpu_pod bystander ''; gpu_files job
     kubectl label pod job app=job; kubectl wait --for condition=Ready pod/job
     kubectl create pdb job --selector app=job --min-available 1
+    image=$(field .status.nodeModuleStatus.node1.containerImage $com)
     kubectl create -f - <<END
 {apiVersion: kmm.sigs.x-k8s.io/v1beta1, kind: ModuleImagesConfig, metadata: {name: test-deviceconfig,
- namespace: kube-amd-gpu}, status: {imagesStates: [{status: Exists,
- image: '$(field .status.nodeModuleStatus.node1.containerImage $com | sed s/30.20.1/31/)'}]}}
+ namespace: kube-amd-gpu}, status: {imagesStates: [{status: Exists, image: '$image'},
+ {status: Exists, image: '${image/30.20.1/31}'}]}}
 END
     kubectl patch $com --type merge -p 'spec: {driver: {version: "31",
       upgradePolicy: {rebootRequired: false, nodeDrainPolicy: {force: true}}}}')");
