@@ -340,8 +340,10 @@ State TransferJob::poll() {
 }
 
 State TransferJob::wait(Deadline deadline) {
+  const auto work =
+      deadline == Deadline::never() ? &Link::work_while_waiting : &Link::make_progress;
   for (Spinner spinner; state_ == State::in_progress;) {
-    if (notifying_ ? notifier().make_progress() : link().make_progress(*this)) {
+    if (notifying_ ? notifier().make_progress() : (link().*work)(*this)) {
       spinner.restart();
     } else if (!spinner.again()) {
       hand_back();

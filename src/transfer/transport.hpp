@@ -68,6 +68,9 @@ class Link {
   /// do.
   virtual bool make_progress(TransferJob& /*job*/) { return false; }
 
+  /// Does the same for a caller that has no deadline, and so may be given work that blocks.
+  virtual bool work_while_waiting(TransferJob& job) { return make_progress(job); }
+
   /// Hands the work back to the link's threads, because the caller is about to sleep.
   virtual void hand_back() {}
 

@@ -60,7 +60,15 @@ class FileLink final : public PooledLink {
     plan.cut(serial ? BatchLimits{32U << 20U, IOV_MAX} : limits());
   }
 
-  void close() override { pool().close(); }
+  /// A write stays on the pool's threads, which block the SIGXFSZ that it may raise.
+  bool work_while_waiting(TransferJob& job) override {
+    return !job.plan().writes() && pool().make_progress(job);
+  }
+
+  void close() override {
+    pool().close();
+    rings_.close();
+  }
 
  private:
   void run(TransferJob& job, std::size_t batch) override {
@@ -69,7 +77,7 @@ class FileLink final : public PooledLink {
     auto extents = merge(plan, plan.batch(batch), pieces);
     // The ring hands buffered writes to kernel threads, which is slower than making them here.
     if (io_uring_ && extents.size() > 1 && (!plan.writes() || extents[0].file->is_direct())) {
-      try_on_ring(plan.writes(), extents);
+      rings_.try_to_move(plan.writes(), extents);
     }
     for (const FileExtent& extent : extents) {
       extent.file->move(plan.writes(), extent.offset, extent.pieces, extent.done);
@@ -77,6 +85,7 @@ class FileLink final : public PooledLink {
   }
 
   const bool io_uring_;
+  Rings rings_;
 };
 
 class File final : public Transport {

@@ -7,9 +7,8 @@
 #include <cerrno>
 
 namespace gpuyard::transfer::detail {
-namespace {
 
-/// Never has more in flight than it has entries, so its completion queue cannot overflow.
+/// A Ring never has more in flight than it has entries, so its completion queue cannot overflow.
 class Ring {
  public:
   Ring() : open_(::io_uring_queue_init(ring_entries, &ring_, 0) == 0) {}
@@ -51,17 +50,27 @@ class Ring {
   bool open_;
 };
 
-}  // namespace
-
-void try_on_ring(bool writes, std::span<FileExtent> extents) {
-  thread_local Ring ring;
-  ring.run(writes, extents);
+void Rings::try_to_move(bool writes, std::span<FileExtent> extents) {
+  std::unique_lock lock(mutex_);
+  if (idle_.empty()) idle_.push_back(std::make_shared<Ring>());
+  std::shared_ptr<Ring> ring = std::move(idle_.back());
+  idle_.pop_back();
+  lock.unlock();
+  ring->run(writes, extents);
+  lock.lock();
+  idle_.push_back(std::move(ring));
 }
 
 }  // namespace gpuyard::transfer::detail
 
 #else
 
-void gpuyard::transfer::detail::try_on_ring(bool /*writes*/, std::span<FileExtent> /*extents*/) {}
+void gpuyard::transfer::detail::Rings::try_to_move(bool /*writes*/,
+                                                   std::span<FileExtent> /*extents*/) {}
 
 #endif
+
+void gpuyard::transfer::detail::Rings::close() {
+  const std::lock_guard lock(mutex_);
+  idle_.clear();
+}

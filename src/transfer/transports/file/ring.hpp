@@ -1,6 +1,8 @@
 #pragma once
 
+#include <mutex>
 #include <span>
+#include <vector>
 
 #include "transfer/transports/file/open_file.hpp"
 
@@ -17,8 +19,21 @@ struct FileExtent {
 
 inline constexpr unsigned ring_entries = 256;
 
-/// Submits up to ring_entries extents at once to this thread's io_uring, waits for all of them, and
-/// records how far each got. It does nothing if io_uring is forbidden or was not built in.
-void try_on_ring(bool writes, std::span<FileExtent> extents);
+class Ring;
+
+/// Rings lends an io_uring to each thread that needs one. It is thread-safe.
+class Rings {
+ public:
+  /// Submits up to ring_entries extents at once, and sets how much of each is done. The caller must
+  /// move the rest, which is everything where the kernel has no io_uring.
+  void try_to_move(bool writes, std::span<FileExtent> extents);
+
+  /// Closes the rings that are not in use.
+  void close();
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<Ring>> idle_;
+};
 
 }  // namespace gpuyard::transfer::detail
