@@ -56,15 +56,27 @@ int serve(std::uint16_t port) {
   return 0;
 }
 
-/// The median time of as many runs as fit in a tenth of a second.
+/// Returns the median time of as many runs as fit in 10 ms, after one that wakes the threads.
 double seconds_of(const std::function<void()>& work) {
+  work();
   std::vector<double> samples;
-  for (const Stopwatch all; samples.size() < 3 || all.seconds() < 0.1;) {
+  for (const Stopwatch all; samples.empty() || all.seconds() < 0.01;) {
     const Stopwatch one;
     work();
     samples.push_back(one.seconds());
   }
   return median(samples);
+}
+
+/// Measures both sides back to back several times, and returns the pair with the median ratio.
+///
+/// The speed of a copy between two virtual cores can change several times over from one second to
+/// the next. Separate medians then compare one side's fast seconds with the other's slow ones.
+Medians median_pair(const Measure& ours, const Measure& baseline) {
+  std::array<Medians, 15> pairs{};
+  for (Medians& pair : pairs) pair = {ours(), baseline()};
+  std::ranges::sort(pairs, {}, [](const Medians& pair) { return pair.ours / pair.baseline; });
+  return pairs[pairs.size() / 2];
 }
 
 /// The time of `copy` on one thread, or on two where that is faster.
@@ -141,11 +153,12 @@ class Transports {
   static void score(const std::string& name, const Shape& shape, Request& request,
                     const Measure& bare, Scoreboard& board) {
     std::vector<double> posting;
-    const auto run = [&] {
-      request.run();
+    const auto ours = [&] {
+      const double taken = seconds_of([&] { request.run(); });
       if (shape.count == 16384) posting.push_back(request.telemetry().post_time.count());
+      return taken;
     };
-    const Medians seconds = interleave(rounds, [&] { return seconds_of(run); }, bare);
+    const Medians seconds = median_pair(ours, bare);
     const double gigabytes = static_cast<double>(shape.count * shape.bytes) / 1e9;
     if (shape.count * shape.bytes == 4096) {
       fmt::print("{}: {:.2f} us, bare {:.2f} us\n", name, seconds.ours * 1e6,
