@@ -45,7 +45,7 @@ async def prefill(port: int) -> None:
         decoder = fetch_metadata(agent, port=port)
         send_metadata(agent, port=port)
         ours, theirs = pages_of(agent, agent.itself), pages_of(agent, decoder)
-        agent.notify(decoder, "ready")
+        await agent.write((), decoder, (), notification="ready")
 
         order = json.loads((await agent.receive())[0].message)
         used = list(range(len(order["blocks"])))
@@ -65,7 +65,8 @@ async def decode() -> None:
             prefiller = agent.find_peer("prefill")
             assert prefiller is not None
             free_blocks = list(range(3, BLOCKS, 4))
-            agent.notify(prefiller, json.dumps({"prompt": 7, "blocks": free_blocks}))
+            order = json.dumps({"prompt": 7, "blocks": free_blocks})
+            await agent.write((), prefiller, (), notification=order)
             await agent.receive()  # it arrives only after the data
         if not np.array_equal(cache[:, free_blocks], kv_of(7, len(free_blocks))):
             sys.exit("decode found wrong bytes")
