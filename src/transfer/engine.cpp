@@ -132,7 +132,8 @@ void TransferEngine::close() {
   background_.close();
   for (const auto& silent : shut_out(every_region, Deadline::after(default_timeout), nullptr)) {
     if (silent.only_mapped) continue;
-    warn(fmt::format("peer '{}' does not answer, and may still touch our memory", silent.peer));
+    warn(fmt::format("peer '{}' does not answer, and may still access this agent's memory",
+                     silent.peer));
   }
   listener_.reset();
   in_flight_.close();

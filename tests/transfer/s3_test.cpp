@@ -159,7 +159,7 @@ TEST_F(S3, RefusesWhatCannotBeBeforeAnyCall) {
   EXPECT_ERROR(at("http://127.0.0.1:1/path"), InputError, "must be http[s]://HOST");
   EXPECT_ERROR(end.agent.register_object(Bucket(server.options()), ""), InputError, "1 to 1024");
   EXPECT_ERROR(request(Operation::write, server.options(), 8, 4), InputError,
-               "starts at 4 where 0 is due");
+               "starts at 4, but should start at 0");
   EXPECT_EQ(server.count(""), 0);
 }
 

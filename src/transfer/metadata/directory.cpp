@@ -73,7 +73,7 @@ class EtcdDirectory::Impl {
         why = error.what();
       }
       if (deadline.passed()) {
-        throw Timeout(fmt::format("waited in vain for agent '{}' at {}: {}", name, key, why));
+        throw Timeout(fmt::format("timed out waiting for agent '{}' at {}: {}", name, key, why));
       }
       changed_.wait_until(lock, std::min(deadline, Deadline::after(Seconds(1))).when());
     }

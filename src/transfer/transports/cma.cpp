@@ -114,7 +114,8 @@ class CmaLink final : public PooledLink {
     const int error = moved < 0 ? errno : EFAULT;
     const std::string& peer = connection_.peer_name();
     if (value != guard_.value || (moved < 0 && (error == ESRCH || error == EFAULT))) {
-      throw PeerLost(fmt::format("lost peer '{}': it has ended, or has shut us out", peer));
+      throw PeerLost(
+          fmt::format("lost peer '{}': it has ended, or has revoked this agent's access", peer));
     }
     connection_.require_peer();
     throw Error(

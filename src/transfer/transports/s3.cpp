@@ -31,7 +31,7 @@ void cut_object(std::span<const Segment> segments, TransferPlan& plan) {
   const auto refuse_gap = [&](std::uint64_t start, std::uint64_t due) {
     throw InputError(fmt::format(
         "a write replaces {} whole, so it must cover it from offset 0 with no gap or overlap; "
-        "a descriptor starts at {} where {} is due",
+        "a descriptor starts at {}, but should start at {}",
         object->bucket->name_of(object->key), start, due));
   };
   const auto is_empty = [](const Segment& segment) { return segment.bytes == 0; };

@@ -169,7 +169,7 @@ class Ucx final : public Transport {
       return kind == MemoryKind::host || api == Api::hip || api == Api::cuda;
     };
     if (fits(shape.local, shape.local_api) && fits(shape.remote, shape.remote_api)) return "";
-    return "it reaches only HIP or CUDA memory directly";
+    return "it reaches device memory directly only under HIP or CUDA";
   }
 
   Handshake answer_handshake(int /*socket*/) override {

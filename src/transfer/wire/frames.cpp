@@ -3,9 +3,10 @@
 namespace gpuyard::transfer::detail {
 
 void FrameHeader::validate() const {
-  if (magic != expected_magic || kind > FrameKind::stragglers) throw InputError("not a frame");
+  if (magic != expected_magic || kind > FrameKind::stragglers)
+    throw InputError("the frame is not valid");
   if (extent_count > max_extents || body_bytes > max_body_bytes) {
-    throw InputError("an oversized frame");
+    throw InputError("the frame is too large");
   }
 }
 
@@ -26,7 +27,7 @@ FrameHeader Frame::header() const {
 std::uint64_t Frame::data_bytes() const {
   std::uint64_t total = 0;
   for (const auto& extent : extents) {
-    if (extent.bytes > max_data_bytes - total) throw InputError("an oversized frame");
+    if (extent.bytes > max_data_bytes - total) throw InputError("the frame is too large");
     total += extent.bytes;
   }
   return total;

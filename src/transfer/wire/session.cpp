@@ -139,7 +139,7 @@ void Session::check_extents(MemoryKind kind, bool writes) {
     if (regions_.empty() || regions_.back()->id != id) {
       RegionPointer region = engine_.regions().find(id);
       if (!region || region->access == Access::local_only || region->range.kind != kind) {
-        throw Error("the region is not registered, or no longer");
+        throw Error("the region is not registered, or has been deregistered");
       }
       if (writes && region->access != Access::read_write) throw Error("the region is read-only");
       regions_.push_back(std::move(region));

@@ -43,7 +43,7 @@ std::string Session::attach(std::vector<int>& descriptors) {
       const std::lock_guard lock(mutex_);
       region = engine_.regions().find(extent.region);
       if (!region || region->access == Access::local_only || engine_.is_closed()) {
-        throw Error("the region is not registered, or no longer");
+        throw Error("the region is not registered, or has been deregistered");
       }
       if (!wakeup_) wakeup_ = std::make_unique<Flag>();
       const Abilities& abilities = transport.abilities();
@@ -166,7 +166,8 @@ void Session::finish(bool peer_closed) {
 
 std::string Session::renew_bounce() {
   const auto number = Decoder(frame_.body, "the frame").get<std::uint32_t>();
-  if (number >= Lane::count || frame_.extents.empty()) throw Error("there is no such lane");
+  if (number >= Lane::count || frame_.extents.empty())
+    throw Error("the staging buffer does not exist");
   check_extents(MemoryKind::device, false);
   auto lane = std::make_unique<Lane>(engine_, regions_.front()->backing()->owning_device(),
                                      frame_.data_bytes());
@@ -184,7 +185,7 @@ std::string Session::renew_bounce() {
 void Session::stage() {
   const auto bounce = bounces_.find(Decoder(frame_.body, "the frame").get<std::uint32_t>());
   if (bounce == bounces_.end() || frame_.data_bytes() > bounce->second.lane->size()) {
-    throw Error("there is no such lane");
+    throw Error("the staging buffer does not exist");
   }
   const bool to_device = frame_.kind == FrameKind::to_device;
   check_extents(MemoryKind::device, to_device);

@@ -96,7 +96,7 @@ void Stream::close() {
   pollfd end{.fd = socket_.get(), .events = POLLRDHUP};
   const bool peer_stopped = awaits_peer && ::poll(&end, 1, 100) > 0;
   exclusively([&](DeferredCalls& deferred) {
-    break_off("we closed the connection", peer_stopped, deferred);
+    break_off("this agent closed the connection", peer_stopped, deferred);
     const std::lock_guard lock(descriptors_mutex_);
     closed_in_children_.reset();
     socket_.reset();
@@ -278,7 +278,7 @@ void Stream::take_header(DeferredCalls& deferred) {
   if (header_.kind == ReplyKind::data) {
     const std::uint64_t padding = header_.value - call.frame.data_bytes();
     if (!is_read || (padding != 0 && padding != call.frame.body.size())) {
-      throw Error("it sent unasked data");
+      throw Error("it sent data that was not requested");
     }
     reading_ = Reading::data;
     reply_.text.resize(padding);
