@@ -68,6 +68,7 @@ nav:
       - docs/transfer-transports.md
       - docs/transfer-bench.md
       - docs/transfer-from-nixl.md
+      - docs/transfer-internals.md
   - Solvers: [docs/petsc.md, docs/solve.md]
   - Programming:
       - docs/python.md
