@@ -45,15 +45,15 @@ std::optional<double> single_precision_scale(const Hierarchy& hierarchy) {
   return single_precision_scale(-ranks.largest(-least), most);
 }
 
-// Chebyshev's iteration covers [bound / 11, bound], as in Saad's Algorithm 12.1. Gauss-Seidel
+// Chebyshev's iteration is Saad's Algorithm 12.1. Gauss-Seidel
 // starts and ends with one step of damped Jacobi, which comes free with the restriction.
 std::vector<Cycle::Step> Cycle::steps_of(const DeviceLevel& level) const {
   const auto count = static_cast<std::size_t>(degree_);
   const double bound = level.eigenvalue_bound.value;
   if (level.smoother == Smoother::jacobi) return {{1, 0, 1}};
   if (level.smoother == Smoother::gauss_seidel) return {{1, 0, 1.4 / bound}};
-  const double centre = bound * 6 / 11;
-  const double radius = bound * 5 / 11;
+  const double centre = bound * (1 + 1 / level.smoothed_span) / 2;
+  const double radius = bound - centre;
   std::vector<Step> steps{{1, 0, 1 / centre}};
   for (double rho = radius / centre; steps.size() < count;) {
     const double next = 1 / (2 * centre / radius - rho);
@@ -100,6 +100,7 @@ DeviceMatrix::Upload Cycle::load(Hierarchy from, int degree, Real real, double m
       context_.resize(*vector, vector_bytes);
     }
     level.smoother = host.smoother;
+    level.smoothed_span = host.smoothed_span;
     level.eigenvalue_bound = host.eigenvalue_bound;
     if (host.coloring && !(level.coloring && level.coloring->rows == host.coloring->rows)) {
       level.coloring = nullptr;

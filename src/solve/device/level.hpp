@@ -14,6 +14,7 @@ struct DeviceLevel {
   DeviceMatrix restriction;
   Smoother smoother = Smoother::chebyshev;
   EigenvalueBound eigenvalue_bound;
+  double smoothed_span = 1;
   Allocation weights;
   Allocation b;
   Allocation x;

@@ -19,8 +19,10 @@ FUNCTION Row row_of(GLOBAL const u32* offsets, u32 block, u32 row) {
 
 #if ON_CPU && defined(__clang__)
 #define SCALAR_LOOP _Pragma("clang loop vectorize(disable) unroll(disable)")
+#define PREFETCH(address) __builtin_prefetch((const void*)(u64)(address))
 #else
 #define SCALAR_LOOP
+#define PREFETCH(address)
 #endif
 
 // Runs `body` with the `column` of each entry of a row, and its `place` among the values.
@@ -65,13 +67,20 @@ FUNCTION u32 place_of(Row row, GLOBAL const u32* indices, u32 block, u32 column)
 
 // clang-format off
 #if ON_CPU
-// A work item adds up a row in a dense array of its own, which is zero before and after.
+// A work item adds up a row in a dense array of its own, which is zero before and after. The rows
+// that a restriction reads lie in more short runs than a processor can follow by itself.
 #define MULTIPLY_ROWS                                                                           \
   GLOBAL double* RESTRICT dense = dense_rows + (u64)GLOBAL_ID * columns;                        \
+  const u32 prefetched = 2 * rows < y_rows && x_block == 1 ? x_offsets[rows] : 0;               \
   FOR_EACH(i, rows) {                                                                           \
     const Row x_row = row_of(x_offsets, x_block, i);                                            \
     FOR_ENTRIES(x_row, x_indices, x_block, {                                                    \
       const double weight = x_values[place];                                                    \
+      if (place + 32 < prefetched && x_indices[place + 16] < y_rows) {                          \
+        PREFETCH(y_offsets + x_indices[place + 32]);                                            \
+        const u32 ahead = y_offsets[x_indices[place + 16]];                                     \
+        PREFETCH(y_indices + ahead); PREFETCH(y_values + ahead); PREFETCH(y_values + ahead + 8);\
+      }                                                                                         \
       if (column < y_rows) {                                                                    \
         const u32 end = y_offsets[column + 1];                                                  \
         SCALAR_LOOP for (u32 t = y_offsets[column]; t < end; ++t) {                             \

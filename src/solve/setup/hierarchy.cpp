@@ -83,6 +83,12 @@ void HierarchyBuilder::add(const Coarsening& coarsening) {
   const Matrix& interpolation = *level.interpolation;
   const Communicator& ranks = interpolation.ranks();
   const int block_size = coarsening.block_size;
+  // The more nodes the next level keeps, the less of the spectrum it leaves to the smoother.
+  const double nodes =
+      ranks.total(static_cast<double>(level.matrix->rows())) / level.matrix->block_size;
+  if (12 * ranks.total(static_cast<double>(restriction.rows())) / block_size > nodes) {
+    level.smoothed_span = 6;
+  }
   const auto half = multiply_by_interpolation(level, sorted_);
   const Csr own_restriction = ranks.size() > 1 ? transpose(interpolation.csr) : Csr();
   Csr coarse = product(ranks.size() > 1 ? own_restriction : restriction.csr, half->csr, block_size,

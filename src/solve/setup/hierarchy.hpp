@@ -19,6 +19,8 @@ struct Level {
   /// This bounds the spectrum of the matrix once its rows are scaled by inverse_diagonal.
   EigenvalueBound eigenvalue_bound;
   Smoother smoother = Smoother::chebyshev;
+  /// Chebyshev's polynomial damps the eigenvalues from the bound divided by this up to the bound.
+  double smoothed_span = 11;
   std::shared_ptr<const Coloring> coloring;  ///< Only Gauss-Seidel has a colouring.
   /// These lead from the next level and to it. The coarsest level has neither.
   MatrixPointer interpolation;
