@@ -88,7 +88,13 @@ TEST_F(Checks, ADirectSolveIsNeverOneCycle) {
   solved(run("-direct -pc_offload_mode never"), 1e-12);
   solved(run(cpu + "-direct -offload_pc_type sor", 2), 1e-12);
 
-  solved(run(cpu + "-direct -ksp_type preonly -pc_type bjacobi -sub_pc_type offload"), 1e-12);
+  // The program sets preonly in code, so no option shows it.
+  solved(run(cpu + "-direct -pc_type bjacobi -sub_pc_type offload"), 1e-12);
+  solved(run(cpu + "-direct -columns -pc_type bjacobi -sub_pc_type offload"), 1e-12);
+  solved(run(cpu + "-direct -pc_type asm -sub_pc_type bjacobi -sub_sub_pc_type offload"), 1e-12);
+  solved(run(cpu + "-direct -pc_type ksp -ksp_ksp_type preonly -ksp_pc_type offload"), 1e-12);
+  offload("-direct -pc_type ksp -ksp_ksp_rtol 1e-10 -ksp_pc_type bjacobi -ksp_sub_pc_type offload");
+  EXPECT_EQ(ledger()["iterations"], 0) << "a solver in between iterates";
 
   offload("-pc_type bjacobi -sub_pc_type offload");
   EXPECT_EQ(ledger()["iterations"], 0) << "inside another solver, preonly is one cycle";

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "petsc/plugin/options.hpp"
+#include "petsc/plugin/preonly_watch.hpp"
 
 namespace gpuyard::petsc {
 namespace {
@@ -18,18 +19,23 @@ bool has_inner_prefix(const std::string& prefix) {
   return std::ranges::any_of(parts, [&](const char* part) { return contains('_' + prefix, part); });
 }
 
-/// Returns whether the options make the solver a block of a direct solve: the outermost solver
-/// applies a block or field split once, and no solver in between iterates.
+/// Returns whether the solver is a block of a direct solve: the outermost solver applies its
+/// preconditioner once, and no solver in between iterates.
 bool is_block_of_direct_solve(const std::string& prefix) {
   bool is_block = false;
+  bool preonly_by_default = false;
   for (std::size_t end = 0; end < prefix.size(); end = prefix.find('_', end) + 1) {
     const std::string rest = prefix.substr(end);
-    if (rest.starts_with("mg_") || rest.starts_with("ksp_")) return false;
-    if (rest.starts_with("sub_") || rest.starts_with("fieldsplit_")) {
-      // A block's own solver applies its preconditioner once unless the options say otherwise.
-      const auto type = find_option(prefix.substr(0, end), "ksp_type");
-      if (type ? *type != KSPPREONLY : !is_block) return false;
+    if (rest.starts_with("mg_")) return false;
+    if (rest.starts_with("sub_") || rest.starts_with("fieldsplit_") || rest.starts_with("ksp_")) {
+      // The options tell of a solver that got its type before the plugin was registered.
+      const std::string outer = prefix.substr(0, end);
+      const auto type = find_option(outer, "ksp_type");
+      if (!is_inside_preonly_solve(outer) && !(type ? *type == KSPPREONLY : preonly_by_default)) {
+        return false;
+      }
       is_block = true;
+      preonly_by_default = !rest.starts_with("ksp_");
     }
     if (!contains(rest, "_")) break;
   }

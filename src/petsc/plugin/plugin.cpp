@@ -3,6 +3,7 @@
 #include <petsc/private/pcimpl.h>
 
 #include "petsc/plugin/offload.hpp"
+#include "petsc/plugin/preonly_watch.hpp"
 
 namespace gpuyard::petsc {
 namespace {
@@ -96,6 +97,7 @@ extern "C" PetscErrorCode gpuyard_petsc_register() {
   return guarded(PETSC_COMM_SELF, [] {
     if (std::exchange(registered, true)) return;
     check(PCRegister("offload", create));
+    watch_preonly_solvers();
     check(PetscRegisterFinalize(finalize));
   });
 }
