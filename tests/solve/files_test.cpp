@@ -101,6 +101,7 @@ TEST_F(MatrixFiles, ARightHandSideMayFollowTheMatrix) {
   }
   EXPECT_ERROR(read(general + "%%AMGX rhs\n" + clean.substr(general.size()) + "2\n"), InputError,
                "promises 2 numbers");
+  EXPECT_ERROR(read(with("rhs", "2\n2.000000e+00\n")), InputError, "ends before its last value");
 
   const std::string out = directory_ / "x.mtx";
   const std::string path = directory_ / "system";

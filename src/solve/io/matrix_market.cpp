@@ -162,11 +162,25 @@ void read_amgx_vectors(Lines& lines, const AmgxHeader& amgx, Listing& listing) {
   const std::size_t vectors = (amgx.right_hand_side ? 1U : 0U) + (amgx.solution ? 1U : 0U);
   if (start + vectors == 0) return;
   std::vector<double> numbers;
+  bool starts_with_length = false;
+  std::size_t integers = 0;
   for (auto line = lines.next(); !line.empty(); line = lines.next()) {
-    for (const std::string_view word : line) numbers.push_back(lines.real(word));
+    for (const std::string_view word : line) {
+      if (numbers.size() == start) starts_with_length = vectors > 0 && word == std::to_string(rows);
+      if (numbers.size() >= start && word.find_first_of(".eE") == std::string_view::npos)
+        ++integers;
+      numbers.push_back(lines.real(word));
+    }
   }
-  const bool has_lengths = vectors > 0 && numbers.size() == start + vectors * (rows + 1) &&
-                           numbers[start] == static_cast<double>(rows);
+  const bool has_lengths = starts_with_length && numbers.size() == start + vectors * (rows + 1);
+  // A file that lacks its last value has as many numbers as one without lengths. Only the spelling
+  // tells them apart: the length is then the one integer among reals.
+  if (starts_with_length && integers == 1 && rows > 1 && numbers.size() == start + rows) {
+    lines.fail(fmt::format(
+        "the vector starts with its length, {0}, and the file ends before its last value; if {0} "
+        "is the first value, write it as {0}.0",
+        rows));
+  }
   if (!has_lengths && numbers.size() != start + vectors * rows) {
     lines.fail(fmt::format("the AmgX header promises {} numbers after the entries, and {} follow",
                            start + vectors * rows, numbers.size()));
