@@ -46,9 +46,10 @@ struct SolveOptions {
   double relative_tolerance = 1e-8;
   double absolute_tolerance = 0;
   int max_iterations = 10000;
-  int restart = 30;         ///< GMRES and FGMRES restart after this many iterations.
-  int smoother_degree = 2;  ///< This many steps precede and follow the coarse correction.
-  int block_size = 1;       ///< A node has this many unknowns.
+  int restart = 30;  ///< GMRES and FGMRES restart after this many iterations.
+  /// This many steps precede and follow the coarse correction. Coarse levels take up to two more.
+  int smoother_degree = 2;
+  int block_size = 1;  ///< A node has this many unknowns.
 
   /// Multigrid represents these vectors well, such as rigid-body modes. The default is constants.
   std::vector<std::vector<double>> near_null_space;

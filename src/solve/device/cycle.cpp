@@ -47,8 +47,10 @@ std::optional<double> single_precision_scale(const Hierarchy& hierarchy) {
 
 // Chebyshev's iteration is Saad's Algorithm 12.1. Gauss-Seidel
 // starts and ends with one step of damped Jacobi, which comes free with the restriction.
-std::vector<Cycle::Step> Cycle::steps_of(const DeviceLevel& level) const {
-  const auto count = static_cast<std::size_t>(degree_);
+std::vector<Cycle::Step> Cycle::steps_of(std::size_t depth) const {
+  const DeviceLevel& level = hierarchy.levels[depth];
+  // A step costs little on a coarse level, and a V-cycle loses most of its strength there.
+  const std::size_t count = static_cast<std::size_t>(degree_) + std::min<std::size_t>(depth, 2);
   const double bound = level.eigenvalue_bound.value;
   if (level.smoother == Smoother::jacobi) return {{1, 0, 1}};
   if (level.smoother == Smoother::gauss_seidel) return {{1, 0, 1.4 / bound}};
@@ -134,7 +136,7 @@ void Cycle::descend(std::size_t depth) {
     hierarchy.coarse_inverse.apply("multiply", level.x, level.b, {});
     return;
   }
-  const std::vector<Step> steps = steps_of(level);
+  const std::vector<Step> steps = steps_of(depth);
   for (std::size_t index = 1; index < steps.size(); ++index) {
     Step step = steps[index];
     if (index == 1) step.of_previous = 0;  // the start was zero, and is stored nowhere
@@ -146,8 +148,9 @@ void Cycle::descend(std::size_t depth) {
   if (!coarsest) {
     DeviceLevel& below = hierarchy.levels[depth + 1];
     level.matrix.apply("residual", level.spare, level.x, {level.b});
-    level.restriction.apply("restrict_and_start", below.x, level.spare,
-                            {below.b, below.weights, 0, 0, steps_of(below).front().of_residual});
+    level.restriction.apply(
+        "restrict_and_start", below.x, level.spare,
+        {below.b, below.weights, 0, 0, steps_of(depth + 1).front().of_residual});
     descend(depth + 1);
     level.interpolation.apply("multiply_add", level.x, below.x, {});
   }
@@ -160,7 +163,7 @@ void Cycle::apply(const Buffer& z, const Buffer& r, double norm) {
   const Index rows = top.matrix.pattern().rows;
   const double size = power_of_two_below(norm);
   context_.sweep(hierarchy.real, "enter_cycle", rows, 3,
-                 {top.x, top.b, top.weights, r, rows, 1 / size, steps_of(top).front().of_residual});
+                 {top.x, top.b, top.weights, r, rows, 1 / size, steps_of(0).front().of_residual});
   descend(0);
   context_.sweep(hierarchy.real, "widen", rows, 1, {z, top.x, rows, size * hierarchy.matrix_scale});
 }

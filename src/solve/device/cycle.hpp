@@ -28,7 +28,7 @@ class Cycle {
     double of_residual;
   };
 
-  [[nodiscard]] std::vector<Step> steps_of(const DeviceLevel& level) const;
+  [[nodiscard]] std::vector<Step> steps_of(std::size_t depth) const;
   void relax(DeviceLevel& level, bool backward) const;
   void descend(std::size_t depth);
   static void smooth(DeviceLevel& level, const Step& step);

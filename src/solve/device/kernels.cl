@@ -19,8 +19,17 @@ FUNCTION real row_product(GLOBAL const u32* RESTRICT offsets, GLOBAL const u32* 
   real sum = 0;
   if (block == 1) {
     const u32 end = offsets[row + 1];
-    SCALAR_LOOP for (u32 k = offsets[row] + lane; k < end; k += lanes) sum +=
-        values[k] * x[indices[k]];
+    u32 k = offsets[row] + lane;
+#if ON_CPU
+    // Four terms at a time keep a long row from waiting for each addition in turn.
+    SCALAR_LOOP for (; k + 4 <= end; k += 4) {
+      GLOBAL const real* value = values + k;
+      GLOBAL const u32* index = indices + k;
+      sum += (value[0] * x[index[0]] + value[1] * x[index[1]]) +
+             (value[2] * x[index[2]] + value[3] * x[index[3]]);
+    }
+#endif
+    SCALAR_LOOP for (; k < end; k += lanes) sum += values[k] * x[indices[k]];
     return sum;
   }
   const u32 first = offsets[row / block];
