@@ -98,7 +98,7 @@ ClObject<cl_mem> OpenClDevice::make_buffer(cl_mem_flags flags, std::size_t bytes
 
 ClObject<cl_mem> OpenClDevice::make_buffer_in_huge_pages(std::size_t bytes) const try {
   auto pages = std::make_unique<std::shared_ptr<void>>(
-      allocate_pages(bytes), [bytes](void* address) { free_pages(address, bytes); });
+      allocate_lasting_pages(bytes), [bytes](void* address) { free_pages(address, bytes); });
   auto buffer = make_buffer(CL_MEM_USE_HOST_PTR, bytes, pages->get());
   const auto release = [](cl_mem /*buffer*/, void* owner) {
     delete static_cast<std::shared_ptr<void>*>(owner);
