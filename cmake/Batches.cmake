@@ -8,14 +8,14 @@ set(GPUYARD_BATCH_BYTES 150000) # A batch of this size takes the compiler about 
 #   mentions    every identifier that is not a member or qualified
 #   privates    the names that the file declares for itself
 #   imports     its using-declarations and aliases, which another file may repeat word for word
-#   directives  its using-directives, which all the files of a batch must have in common
+#   directives  its `using namespace` and `using enum` lines, which a batch's files must share
 #   alone       whether it declares names that cannot be listed, such as macros
 function(gpuyard_scan_source file)
   set(name "[A-Za-z_][A-Za-z0-9_]*")
   file(READ "${file}" text)
   string(REGEX REPLACE "\\[\\[[a-z_]+\\]\\] ?" "" text "\n${text}")
   string(REGEX REPLACE "[][;\\]" "=" text "${text}") # These have a meaning in a CMake list.
-  string(REGEX MATCHALL "\nusing namespace [^=]+" directives "${text}")
+  string(REGEX MATCHALL "\nusing (namespace|enum) [^=]+" directives "${text}")
   string(REGEX MATCHALL "\n(using [a-z_:]*::${name}=|(using|namespace) ${name} = [^=]+)" imports "${text}")
   set(alone FALSE)
   if(text MATCHES "\n(#define|#pragma|static |enum [A-Z{:]|extern \"C\")")
