@@ -183,8 +183,12 @@ void bind_request(nb::module_& module) {
           waits)
       .def(
           "cancel", [=](Self self, double s) { return self->cancel(after(s)); }, waits)
-      .def(
-          "abandon", [](Self self) { self->abandon(); }, waits)
+      .def("abandon",
+           [](Self self) {
+             // Each release of the GIL can cost a switch interval, and most requests have ended.
+             const auto abandon = [&] { return self->abandon(); };
+             return self->in_progress() ? unlocked(abandon) : abandon();
+           })
       .def("in_progress", [](Self self) { return self->in_progress(); })
       .def("fenced", [](Self self) { return self->fenced(); })
       .def("fileno", [](Self self) { return self->completion_fd(); })

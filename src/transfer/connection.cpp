@@ -188,18 +188,51 @@ std::shared_ptr<Link> Connection::existing_link(const Transport& transport, bool
 
 std::shared_ptr<Link> Connection::host_link(Transport& transport) {
   if (auto known = existing_link(transport, false)) return known;
+  return make_link(transport);
+}
+
+std::shared_ptr<Link> Connection::make_link(Transport& transport) {
   const std::string& name = transport.name();
   try {
     auto link = transport.connect(*this, ask({.kind = FrameKind::handshake, .body = name}).text);
     const std::lock_guard lock(mutex_);
+    connect_failures_.erase(name);
     return links_[name] = std::move(link);
   } catch (const PeerLost&) {
     throw;
   } catch (const Timeout&) {
     throw;
   } catch (const Unavailable& error) {
+    if (transport.may_recover()) schedule_retry();
     const std::lock_guard lock(mutex_);
     connect_failures_[name] = error.what();
+    throw;
+  }
+}
+
+void Connection::schedule_retry() {
+  constexpr int most_doublings = 5;
+  const int factor = 1 << std::min(retries_++, most_doublings);
+  retry_at_ = Deadline::after(engine_.options().connect_timeout * factor).when();
+}
+
+bool Connection::take_due_retry() {
+  constexpr auto never = Clock::time_point::max();
+  auto due = retry_at_.load();
+  return due != never && due <= Clock::now() && retry_at_.compare_exchange_strong(due, never);
+}
+
+bool Connection::retry_link(Transport& transport) {
+  const std::lock_guard setup(setup_mutex_);
+  std::unique_lock lock(mutex_);
+  const bool has_failed = connect_failures_.contains(transport.name());
+  lock.unlock();
+  if (!has_failed || lost_ || !transport.may_recover()) return false;
+  try {
+    make_link(transport);
+    return true;
+  } catch (const Timeout&) {
+    schedule_retry();
     throw;
   }
 }

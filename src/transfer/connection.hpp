@@ -58,11 +58,18 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Reply ask(const Frame& frame);
 
   /// Returns the link for a transport, and creates it on first use. Throws Unavailable, with the
-  /// same reason every time, if the transport does not work with this peer.
+  /// same reason until retry_link() succeeds, if the transport does not work with this peer.
   std::shared_ptr<Link> link(Transport& transport, bool staged);
 
   /// Does what link() does, but returns null instead of creating the link.
   [[nodiscard]] std::shared_ptr<Link> existing_link(const Transport& transport, bool staged) const;
+
+  /// Returns true once each time that a link which may recover is due for another try.
+  bool take_due_retry();
+
+  /// Tries again to make a link that has failed and may recover, and returns whether it was made.
+  /// Requests keep to the other transports meanwhile.
+  bool retry_link(Transport& transport);
 
   /// Returns whether prepare() would return without waiting for the peer or for a driver.
   [[nodiscard]] bool is_prepared(const Transport& transport, Link& link,
@@ -93,6 +100,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void fetch_grants(Transport& transport, Link& link, const TransferPlan& plan);
   void warn_peer_of_stragglers();
   std::shared_ptr<Link> host_link(Transport& transport);
+  std::shared_ptr<Link> make_link(Transport& transport);
+  void schedule_retry();
   void attach(Transport& transport, Link& link, std::span<const RegionPointer> regions);
   [[nodiscard]] std::shared_ptr<Grant> find_grant(std::uint64_t region, const Link& link) const;
   Grants take_grants(std::uint64_t region);
@@ -119,6 +128,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::mutex setup_mutex_;
   std::future<Reply> unanswered_;
   Deadline look_again_at_{Clock::time_point::min()};
+  int retries_ = 0;
+  std::atomic<Clock::time_point> retry_at_ = Clock::time_point::max();
 
   /// A link holds this shared while it prepares a plan, so that Grant::access stays.
   std::shared_mutex access_mutex_;

@@ -62,6 +62,7 @@ TransferEngine::TransferEngine(std::string name, AgentOptions options)
     : options_(with_environment(std::move(options))),
       pid_(::getpid()),
       has_rdma_device_(detail::has_rdma_device()),
+      rdma_obstacle_(why_rdma_is_out_of_reach()),
       local_identity_(make_identity(std::move(name))),
       copy_pool_(std::make_shared<Pool>("gpuyard-copy", options_.copy_threads)),
       transports_(make_transports()),
@@ -248,6 +249,11 @@ void TransferEngine::deregister(const RegionPointer& region, Deadline deadline) 
 void TransferEngine::discard(RegionEntry& region) {
   regions_.remove(region);
   for (const auto& transport : transports_) transport->forget(region);
+}
+
+void TransferEngine::forget_warnings(std::string_view prefix) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(warnings_, [&](const std::string& message) { return message.starts_with(prefix); });
 }
 
 void TransferEngine::warn(const std::string& message) {

@@ -35,6 +35,9 @@ class TransferEngine {
   [[nodiscard]] int pid() const { return pid_; }
   [[nodiscard]] bool has_rdma_device() const { return has_rdma_device_; }
 
+  /// Returns what why_rdma_is_out_of_reach() said when the agent started.
+  [[nodiscard]] const std::string& rdma_obstacle() const { return rdma_obstacle_; }
+
   /// Implements Agent::open_network().
   void open_network(const NetworkOptions& network);
 
@@ -78,6 +81,9 @@ class TransferEngine {
   /// Reports a warning, unless the same message has been reported before.
   void warn(const std::string& message);
 
+  /// Lets the warnings that start with `prefix` be reported again, because their cause has gone.
+  void forget_warnings(std::string_view prefix);
+
  private:
   std::vector<std::unique_ptr<Transport>> make_transports();
 
@@ -92,6 +98,7 @@ class TransferEngine {
   const AgentOptions options_;
   const int pid_;
   const bool has_rdma_device_;
+  const std::string rdma_obstacle_;
   std::atomic<bool> closed_ = false;
   std::atomic<bool> published_ = false;
   std::mutex closing_mutex_;

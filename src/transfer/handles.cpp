@@ -188,8 +188,8 @@ bool Request::cancel(Deadline deadline) {
   return job().cancel(deadline);
 }
 
-void Request::abandon() {
-  job().abandon();
+bool Request::abandon() {
+  return job().abandon();
 }
 
 bool Request::in_progress() const {

@@ -232,7 +232,15 @@ void TransferJob::send_notification(std::string message) {
                    .job = shared_from_this()});
 }
 
+void TransferJob::warn_of_lost_notification() const {
+  // A server posts such a job and does not look at it again, so its failure would be silent.
+  if (mode_ != Mode::background || plan().descriptors > 0) return;
+  if (!failure_ || failure_->state == State::cancelled || failure_->peer_removed) return;
+  engine_.warn("a notification may not have arrived: " + failure_->message);
+}
+
 void TransferJob::end() {
+  warn_of_lost_notification();  // nothing changes the failure of a job that is ending
   const auto self = engine_.in_flight().remove(*this);
   std::vector<std::shared_ptr<void>> tokens;
   {
@@ -297,10 +305,14 @@ bool TransferJob::extend_while_moving() {
 
 std::string TransferJob::describe_timeout() const {
   const bool is_bound = connection() != nullptr;
+  const std::string& peer = is_bound ? connection()->peer_name() : peer_->identity().name;
+  const std::string subject =
+      plan().descriptors == 0
+          ? fmt::format("the notification to '{}'", peer)
+          : fmt::format("the {} of {} bytes with '{}'{}", to_string(plan().operation), plan().bytes,
+                        peer, is_bound ? " over " + route().transport : "");
   return fmt::format(
-      "the {} of {} bytes with '{}'{} {} {:g} s{}", to_string(plan().operation), plan().bytes,
-      is_bound ? connection()->peer_name() : peer_->identity().name,
-      is_bound ? " over " + route().transport : "",
+      "{} {} {:g} s{}", subject,
       engine_.options().timeout_counts_stalls ? "made no progress for" : "did not end within",
       timeout_.count(), is_bound ? "" : ", while it waited for the connection or for keys");
 }
@@ -379,10 +391,14 @@ bool TransferJob::cancel(Deadline deadline) {
   return stragglers_ == 0;
 }
 
-void TransferJob::abandon() {
+bool TransferJob::abandon() {
+  if (!abandoned_.exchange(true) && in_progress()) cancel_briefly();
+  // Once the notification is on its way, all the data has landed.
+  return plan().writes() || notifying_ || fenced();
+}
+
+void TransferJob::cancel_briefly() {
   constexpr Seconds brief_wait{0.02};
-  abandoned_ = true;
-  if (!in_progress()) return;
   const Failure cancelled{State::cancelled, "the request was cancelled"};
   // Giving up early on such a link would fail the peer's other requests.
   const bool disconnects = link().force_cancel_disconnects();

@@ -44,11 +44,12 @@ class TransferJob : public std::enable_shared_from_this<TransferJob> {
   TransferJob(TransferEngine& engine, std::shared_ptr<Connection> connection,
               std::shared_ptr<Link> link, TransferPlan plan, Route route)
       : TransferJob(engine, nullptr,
-                    {std::move(connection), std::move(link), std::move(plan), std::move(route)}) {}
+                    {std::move(connection), std::move(link), std::move(plan), std::move(route)},
+                    Mode::blocking) {}
 
   /// Makes a request's job, which is unbound if `binding` has no connection.
-  TransferJob(TransferEngine& engine, std::shared_ptr<PeerState> peer, Binding binding)
-      : engine_(engine), peer_(std::move(peer)), first_binding_(std::move(binding)) {}
+  TransferJob(TransferEngine& engine, std::shared_ptr<PeerState> peer, Binding binding, Mode mode)
+      : engine_(engine), peer_(std::move(peer)), mode_(mode), first_binding_(std::move(binding)) {}
 
   [[nodiscard]] const TransferPlan& plan() const { return binding_.load()->plan; }
   [[nodiscard]] const Route& route() const { return binding_.load()->route; }
@@ -73,7 +74,7 @@ class TransferJob : public std::enable_shared_from_this<TransferJob> {
   State poll();
   State wait(Deadline deadline);
   bool cancel(Deadline deadline);
-  void abandon();
+  bool abandon();
   [[nodiscard]] bool is_abandoned() const { return abandoned_; }
   [[nodiscard]] bool fenced() const;
   [[nodiscard]] int completion_fd();
@@ -139,13 +140,16 @@ class TransferJob : public std::enable_shared_from_this<TransferJob> {
   void unpin();
   void advance(std::unique_lock<std::mutex> lock);
   void send_notification(std::string message);
+  void warn_of_lost_notification() const;
   void end();
   void force_cancel();
+  void cancel_briefly();
   bool sleep_until_ended(Deadline deadline);
   [[nodiscard]] Stream& notifier() const;
 
   TransferEngine& engine_;
   const std::shared_ptr<PeerState> peer_;
+  const Mode mode_;
   // A binding never changes once `binding_` points to it, so it is read without the mutex.
   const Binding first_binding_;
   std::unique_ptr<const Binding> late_binding_;

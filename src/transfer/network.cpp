@@ -154,8 +154,26 @@ std::vector<UniqueFd> listen_at_port(const Names& hosts, std::uint16_t port) {
 }  // namespace
 
 bool has_rdma_device() {
-  std::error_code error;
-  return !std::filesystem::is_empty("/dev/infiniband", error) && !error;
+  // The directory also holds rdma_cm, which is there even on a host without any device.
+  return std::ranges::any_of(names_in("/dev/infiniband"),
+                             [](const std::string& name) { return name.starts_with("uverbs"); });
+}
+
+std::string why_rdma_is_out_of_reach() {
+  if (has_rdma_device()) return "";
+  Names devices = names_in(rdma_devices());
+  std::ranges::sort(devices);
+  for (const std::string& device : devices) {
+    const auto ports = rdma_devices() / device / "ports";
+    for (const std::string& port : names_in(ports)) {
+      if (!contains(read_file(ports / port / "state", 64).value_or(""), ": ACTIVE")) continue;
+      return fmt::format(
+          "{} is active, but /dev/infiniband has no file for it, so pass that directory into the "
+          "container or load ib_uverbs",
+          device);
+    }
+  }
+  return "";
 }
 
 bool is_rdma_device(const std::string& name) {

@@ -8,8 +8,12 @@
 
 namespace gpuyard::transfer::detail {
 
-/// Returns whether this process can see an RDMA device.
+/// Returns whether /dev/infiniband has the file of an RDMA device.
 bool has_rdma_device();
+
+/// Returns why this process cannot use the host's active RDMA devices, as in a container that was
+/// not given their files. Returns "" if it can, or if the host has none.
+std::string why_rdma_is_out_of_reach();
 
 /// Returns whether `name` is that of an RDMA device, such as "mlx5_0".
 bool is_rdma_device(const std::string& name);

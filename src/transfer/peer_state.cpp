@@ -105,7 +105,7 @@ std::shared_ptr<Connection> PeerState::connection() {
 
 std::shared_ptr<TransferJob> PeerState::make_job(TransferPlan plan, Mode mode) {
   const auto make = [&](Binding binding) {
-    return std::make_shared<TransferJob>(engine_, shared_from_this(), std::move(binding));
+    return std::make_shared<TransferJob>(engine_, shared_from_this(), std::move(binding), mode);
   };
   if (is_self()) require_no_overlap(plan);
   if (is_storage(plan.remote_kind)) mode = Mode::blocking;  // no peer takes part
@@ -113,6 +113,10 @@ std::shared_ptr<TransferJob> PeerState::make_job(TransferPlan plan, Mode mode) {
   Lock lock(mutex_);
   if (retired_) retired_->raise();
   if (is_connected(lock) && unconnected_.empty()) ready = connection_;
+  if (ready && ready->take_due_retry()) {
+    connects_links_ = true;
+    demand(lock);
+  }
   lock.unlock();
   if (!ready && mode == Mode::blocking) ready = connection();
   if (auto binding = ready ? route(engine_, *this, ready, plan, mode) : std::nullopt) {
@@ -204,7 +208,7 @@ void PeerState::take_step(Lock& lock) {
       lists_.pop_front();
     }
     lock.unlock();
-    if (connects_links) connect_early_links(engine_, *connection);
+    if (connects_links) connect_early_links(engine_, *this, *connection);
     if (list) fetch_keys(engine_, connection, *list);
     lock.lock();
   }
@@ -238,14 +242,8 @@ void PeerState::fail_queued_jobs(Lock& lock, const Failure& why, bool spare_noti
     if (!connection_ && !spare_notifications) queue->clear();
   }
   lists_.clear();
-  const bool is_expected = retired_.has_value();
   lock.unlock();
-  for (const auto& job : jobs) {
-    // Nobody looks at the state of such a job, so its loss would otherwise be silent.
-    if (!is_expected && is_notification(*job))
-      engine_.warn("a notification is lost: " + why.message);
-    job->fail_to_bind(why, exception_of(why));
-  }
+  for (const auto& job : jobs) job->fail_to_bind(why, exception_of(why));
   jobs.clear();
   lock.lock();
 }
@@ -253,6 +251,11 @@ void PeerState::fail_queued_jobs(Lock& lock, const Failure& why, bool spare_noti
 bool PeerState::is_new_route(const Route& route) {
   const Lock lock(mutex_);
   return routes_.insert({route.transport, route.staged}).second;
+}
+
+void PeerState::forget_routes() {
+  const Lock lock(mutex_);
+  routes_.clear();
 }
 
 bool PeerState::outlives_its_listing() {

@@ -45,6 +45,7 @@ class PeerState : public std::enable_shared_from_this<PeerState> {
 
   /// Returns true the first time that it is called for such a route.
   bool is_new_route(const Route& route);
+  void forget_routes();
 
   /// Returns whether the peer is connected and has not said that it withdrew its metadata, so that
   /// only a lost lease can explain why the directory no longer lists it. This never waits.

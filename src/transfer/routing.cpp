@@ -40,6 +40,16 @@ bool has_gpu_memory(const TransferPlan& plan) {
   return plan.local.front()->backing()->owning_device().info().device_class == DeviceClass::gpu;
 }
 
+std::string opening_of_shortfall(const Connection& connection) {
+  return fmt::format("with peer '{}' over", connection.peer_name());
+}
+
+/// PassedOver lists the transports that were not used for one reason.
+struct PassedOver {
+  std::string why;
+  std::vector<std::string> transports;
+};
+
 class Router {
  public:
   Router(TransferEngine& engine, const std::shared_ptr<Connection>& connection, TransferPlan& plan,
@@ -53,10 +63,9 @@ class Router {
     if (!binding && !must_wait_ && has_device) binding = first_that_works(as_staged(shape), true);
     if (binding || must_wait_) return binding;
     throw Unavailable(
-        fmt::format("no transport can {} between local {} and remote {} memory of "
-                    "'{}': {}",
+        fmt::format("no transport can {} between local {} and remote {} memory of '{}'; {}",
                     to_string(plan_.operation), to_string(shape.local), to_string(shape.remote),
-                    connection_->peer_name(), reason()));
+                    connection_->peer_name(), reason("", true)));
   }
 
   /// Returns how the route is slower than this machine should allow, or "" if it is not.
@@ -65,32 +74,38 @@ class Router {
     if (binding.route.staged && has_gpu_memory(binding.plan)) {
       parts.emplace_back("GPU memory is staged through the host");
     }
-    std::string why =
-        passed_over_.empty() ? "no transport moves such memory directly" : join(passed_over_, "; ");
+    std::string why = binding.route.reason;
     if (expects_rdma() && !host_link_->why_not_rdma().empty()) {
       parts.emplace_back("this host's RDMA devices are not used");
       if (engine_.find_transport("ucx") == nullptr) why += "; this gpuyard was built without UCX";
-      if (binding.route.transport == "ucx") why += "; ucx: " + host_link_->why_not_rdma();
+      if (binding.route.transport == "ucx") why += "; " + host_link_->why_not_rdma();
     }
     if (parts.empty()) return "";
-    return fmt::format("with peer '{}' over {}, {} ({})", connection_->peer_name(),
-                       binding.route.transport, join(parts, ", and "), why);
+    return fmt::format("{} {}, {}; {}", opening_of_shortfall(*connection_), binding.route.transport,
+                       join(parts, ", and "), why);
   }
 
   [[nodiscard]] std::string describe(const Route& route) const {
-    const std::string path = host_link_->path();
-    return fmt::format("agent '{}' reaches '{}' over {}{}{}: {}", engine_.identity().name,
+    return fmt::format("agent '{}' reaches '{}' over {}{}{}; {}", engine_.identity().name,
                        connection_->peer_name(), route.transport,
-                       path.empty() ? "" : " (" + path + ")", route.staged ? ", staged" : "",
-                       route.reason);
+                       route.lanes.empty() ? "" : " on " + route.lanes,
+                       route.staged ? ", staged" : "", route.reason);
   }
 
  private:
   /// A user who leaves `ucx` out of the transports has chosen the slower route.
   [[nodiscard]] bool expects_rdma() const {
     const auto& allowed = engine_.options().transports;
-    return !connection_->same_host() && engine_.has_rdma_device() &&
+    const bool host_has_rdma = engine_.has_rdma_device() || !engine_.rdma_obstacle().empty();
+    return !connection_->same_host() && host_has_rdma &&
            (allowed.empty() || std::ranges::count(allowed, "ucx") > 0);
+  }
+
+  void pass_over(const std::string& transport, const std::string& why) {
+    auto group = std::ranges::find(passed_over_, why, &PassedOver::why);
+    if (group == passed_over_.end()) group = passed_over_.insert(group, {why});
+    if (std::ranges::count(group->transports, transport) == 0)
+      group->transports.push_back(transport);
   }
 
   std::optional<Binding> first_that_works(const Shape& shape, bool staged) {
@@ -107,8 +122,7 @@ class Router {
       if (why.empty()) {
         if (auto binding = attempt(*transport, staged, why); binding || must_wait_) return binding;
       }
-      why.insert(0, info.name + ": ");
-      if (std::ranges::count(passed_over_, why) == 0) passed_over_.push_back(std::move(why));
+      pass_over(info.name, why);
     }
     return std::nullopt;
   }
@@ -117,18 +131,27 @@ class Router {
     const bool may_wait = mode_ == Mode::blocking;
     auto link = may_wait ? connection_->link(transport, staged)
                          : connection_->existing_link(transport, staged);
-    must_wait_ =
-        !may_wait && (!link || (!staged && !connection_->is_prepared(transport, *link, plan_)));
+    must_wait_ = !link;
     if (must_wait_) return std::nullopt;
     host_link_ = staged ? connection_->link(transport, false) : link;
+    // A staged batch that had to ask for a key could not be cancelled while the peer is frozen.
+    TransferPlan keys;
+    if (staged && plan_.remote_kind == MemoryKind::host) keys.remote = plan_.remote;
+    TransferPlan& direct = staged ? keys : plan_;
+    if (!direct.remote.empty()) {
+      must_wait_ = !may_wait && !connection_->is_prepared(transport, *host_link_, direct);
+      if (must_wait_) return std::nullopt;
+      connection_->prepare(transport, *host_link_, direct);
+    }
     if (staged) {
       plan_.grants.clear();
       link->cut(plan_);
-    } else {
-      connection_->prepare(transport, *link, plan_);
     }
     return Binding{
-        connection_, std::move(link), std::move(plan_), {transport.name(), staged, reason()}};
+        connection_,
+        std::move(link),
+        std::move(plan_),
+        {transport.name(), staged, reason(transport.name(), staged), host_link_->lanes()}};
   } catch (const PeerLost&) {
     throw;
   } catch (const Timeout&) {
@@ -138,12 +161,23 @@ class Router {
     return std::nullopt;
   }
 
-  [[nodiscard]] std::string reason() const {
-    std::vector<std::string> parts = passed_over_;
+  /// Returns Route::reason.
+  [[nodiscard]] std::string reason(const std::string& chosen, bool staged) const {
+    std::vector<std::string> parts;
+    for (auto [why, names] : passed_over_) {
+      std::ranges::replace(names, chosen, "direct " + chosen);
+      const std::string last = names.back();
+      names.pop_back();
+      const std::string subject =
+          names.empty() ? last + " is" : join(names, ", ") + " and " + last + " are";
+      parts.push_back(subject + " not used because " + why);
+    }
     if (!engine_.options().transports.empty()) {
       parts.push_back("the choice is restricted to " + join(engine_.options().transports, ", "));
     }
-    return parts.empty() ? "it is the first choice for this memory" : join(parts, "; ");
+    if (!parts.empty()) return join(parts, "; ");
+    return staged ? "no transport moves such memory directly"
+                  : "it is the first choice for this memory";
   }
 
   TransferEngine& engine_;
@@ -152,7 +186,7 @@ class Router {
   const Mode mode_;
   bool must_wait_ = false;
   std::shared_ptr<Link> host_link_;  ///< This is the chosen link, or the one below its staging.
-  std::vector<std::string> passed_over_;
+  std::vector<PassedOver> passed_over_;
 };
 
 }  // namespace
@@ -182,8 +216,13 @@ std::optional<Binding> route(TransferEngine& engine, PeerState& peer,
   return binding;
 }
 
-void connect_early_links(TransferEngine& engine, Connection& connection) try {
+void connect_early_links(TransferEngine& engine, PeerState& peer, Connection& connection) try {
   for (const auto& transport : engine.transports()) {
+    if (connection.retry_link(*transport)) {
+      // The log must show the better route, and the slower one again after the next fault.
+      peer.forget_routes();
+      engine.forget_warnings(opening_of_shortfall(connection));
+    }
     if (transport->abilities().connects_early && transport->unsupported_reason({}).empty()) {
       connection.link(*transport, false);
     }

@@ -15,8 +15,8 @@ std::optional<Binding> route(TransferEngine& engine, PeerState& peer,
 // These do ahead of time what a request would wait for. They ignore errors, which that request will
 // meet again and report.
 
-/// Makes the links that are slow to make.
-void connect_early_links(TransferEngine& engine, Connection& connection);
+/// Makes the links that are slow to make, and retries those that have failed and may recover.
+void connect_early_links(TransferEngine& engine, PeerState& peer, Connection& connection);
 
 /// Makes the link and fetches the keys for a peer's list, for local memory of the same kind.
 void fetch_keys(TransferEngine& engine, const std::shared_ptr<Connection>& connection,

@@ -91,8 +91,8 @@ class Link {
   [[nodiscard]] virtual std::uint64_t progress() const { return progress_; }
   void count_progress() { progress_.fetch_add(1, std::memory_order_relaxed); }
 
-  /// Returns the devices that the link uses, for the log, or "" if its name says enough.
-  [[nodiscard]] virtual std::string path() const { return ""; }
+  /// Returns Route::lanes.
+  [[nodiscard]] virtual std::string lanes() const { return ""; }
 
   /// Returns why this link to another host does not use RDMA, or "" if it does.
   [[nodiscard]] virtual std::string why_not_rdma() const { return "the transport has no RDMA"; }
@@ -154,6 +154,9 @@ class Transport {
   /// Creates a link from the peer's handshake. Throws Unavailable if the transport does not work
   /// with this peer.
   virtual std::shared_ptr<Link> connect(Connection& connection, const std::string& handshake) = 0;
+
+  /// Returns whether connect() is worth another try after a failure, as when a port comes back up.
+  virtual bool may_recover() { return false; }
 
   /// Answers, on the target, the peer at `socket`. Throws Unavailable.
   virtual Handshake answer_handshake(int /*socket*/) { return {}; }

@@ -190,6 +190,7 @@ Json time_requests(Agent& agent, const Layout& layout, const std::vector<Pairing
                        {"post_us", summary(samples.post)},
                        {"transfer_us", summary(samples.transfer)},
                        {"transport", route.transport},
+                       {"lanes", route.lanes.empty() ? Json() : Json(route.lanes)},
                        {"staged", route.staged},
                        {"reason", route.reason}});
 }

@@ -1,6 +1,7 @@
 """On the double of NVIDIA's driver."""
 
 import ctypes
+import json
 import os
 
 import numpy as np
@@ -77,3 +78,30 @@ def test_vram_in_the_facade(pointer):
         while state == "PROC":
             state = a.check_xfer_state(handle)
     assert np.array_equal(host[1], np.arange(SIZE // 4))
+
+
+def test_a_read_that_is_stuck_in_the_driver_keeps_its_handle(python):
+    doubles = json.loads(os.environ["GPUYARD_GPU_DOUBLES"])
+    doubles["cuda"][0] |= {"fault": "hang", "fault_in": "upload"}
+    program = """
+        import ctypes, os
+        import numpy as np, pytest
+        from gpuyard import nixl
+        cuda, context, address = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_uint64()
+        cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        cuda.cuCtxPushCurrent_v2(context)
+        cuda.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(64))
+        agent, host = nixl.nixl_agent("a"), np.zeros(64, np.uint8)
+        device = agent.register_memory([(address.value, 64, 0, "")], "VRAM").trim()
+        source = agent.register_memory([(host.ctypes.data, 64, 0, "")], "DRAM").trim()
+        handle = agent.initialize_xfer("READ", device, source, "a")
+        with pytest.raises(nixl.nixlBackendError, match="may still land"):
+            state = agent.transfer(handle)
+            while state == "PROC":
+                state = agent.check_xfer_state(handle)
+        for _ in range(2):
+            with pytest.raises(nixl.nixlBackendError, match="stuck in the kernel or a driver"):
+                agent.release_xfer_handle(handle)
+        os._exit(0)  # the GPU never comes back
+    """
+    python(program, GPUYARD_GPU_DOUBLES=json.dumps(doubles), GPUYARD_TRANSFER_TIMEOUT="0.3")

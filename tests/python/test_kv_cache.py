@@ -148,8 +148,7 @@ def test_without_a_batched_copy_or_a_compiler_each_page_is_copied_and_the_log_sa
 )
 def test_virtual_memory_is_mapped_and_let_go(pair, driver, memory):
     decode, prefill = pair(driver, memory=memory, pages=256, page_bytes=48 << 10, layers=2)
-    chunks = prefill("counter", "chunks")
-    assert chunks == 194
+    chunks = 194  # the counter is higher while the keys are being exported in the background
     for operation in "READ", "WRITE":
         assert move_half(decode, prefill, operation)[:2] == ["ipc", False]
     assert (prefill("counter", "chunks"), decode("counter", "chunks")) == (chunks, chunks)

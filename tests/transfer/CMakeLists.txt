@@ -23,7 +23,7 @@ if(UCX_INCLUDE_DIR AND UCP_LIBRARY)
   target_link_libraries(transfer_verbs_cases PRIVATE transfer_test_support GTest::gtest_main)
   gpuyard_use_precompiled(transfer_verbs_cases test_headers)
   gpuyard_test(transfer_guest LABEL slow SOURCES guest/guest_test.cpp
-    NEEDS transfer_verbs_cases transfer_test_peer)
+    NEEDS transfer_verbs_cases transfer_test_peer ucx_spy gpu_doubles)
 else()
   gpuyard_missing_test(transfer_guest slow UCX)
 endif()

@@ -26,7 +26,8 @@ struct TwoAgents : ::testing::Test {
 TEST_F(TwoAgents, PickTheBestTransportAndSayWhy) {
   const Route ordinary = write(a.region.slice(0, 8), b.region.slice(0, 8)).route();
   EXPECT_EQ(ordinary.transport, "cma");
-  EXPECT_EQ(ordinary.reason, "shm: the remote memory is not from Agent::allocate()");
+  EXPECT_EQ(ordinary.reason,
+            "shm is not used because the remote memory did not come from allocate()");
 
   const Region allocated = b.agent.allocate(8);
   a.agent.add_peer(b.agent.metadata());
@@ -39,7 +40,8 @@ TEST_F(TwoAgents, FallBackWhereTheKernelRefusesCma) {
     Request request = write(a.region.slice(0, 7), b.region.slice(1, 7));
     request.run();
     EXPECT_THAT(request.route().transport, AnyOf("tcp", "ucx"));
-    EXPECT_THAT(request.route().reason, HasSubstr("cma: the kernel refuses access"));
+    EXPECT_THAT(request.route().reason,
+                HasSubstr("cma is not used because the kernel refuses access"));
   });
   EXPECT_EQ(b.contents().substr(1, 7), "payload");
 }
@@ -57,7 +59,7 @@ TEST_F(TwoAgents, KeepToTheTransportsThatEitherAllows) {
 
   peer = a.agent.add_peer(c.agent.metadata());
   EXPECT_THAT(write(a.region.slice(0, 8), c.region.descriptor()).route().reason,
-              HasSubstr("cma: the peer does not allow it"));
+              HasSubstr("cma is not used because the peer does not allow that transport"));
 
   LocalEnd d("d", 8, options_for({"shm"}));
   peer = a.agent.add_peer(d.agent.metadata());

@@ -132,6 +132,28 @@ TEST(Connecting, ANotificationOutlivesTheRemovalOfItsPeer) {
               ElementsAre(Notification{"local", "goodbye"}));
 }
 
+TEST(Notifications, ThatNobodyWaitsForAreNotLostInSilence) {
+  std::vector<std::string> warnings;
+  AgentOptions options = options_for();
+  options.on_warning = [&](std::string_view warning) { warnings.emplace_back(warning); };
+  LocalEnd local("local", mib, options);
+  RemoteEnd remote;
+  const Peer peer = local.agent.add_peer(remote.metadata());
+  Request note = Background::notification(local, peer, "heard");
+  note.finish();
+  remote.stall();
+  note.post({.notification = "cancelled"});
+  note.abandon();
+  EXPECT_THAT(warnings, IsEmpty());
+  note.post({.notification = "late", .timeout = Seconds(0.01)});
+  EXPECT_EQ(note.wait(), State::timed_out);
+  note.post({.notification = "lost"});
+  remote.kill();
+  EXPECT_EQ(note.wait(), State::peer_lost);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("notification to 'remote' did not end within 0.01 s"),
+                                    HasSubstr("may not have arrived: lost peer 'remote'")));
+}
+
 TEST(Timeouts, ThatCountStallsEndARequestToAFrozenPeer) {
   AgentOptions options = options_for({"tcp"});
   options.timeout_counts_stalls = true;

@@ -121,8 +121,27 @@ TEST_P(DeviceMemory, IsStagedOverAUcxWithoutItsModuleWithAWarning) {
     EXPECT_THAT(warnings,
                 ElementsAre(::testing::AllOf(
                     HasSubstr("GPU memory is staged through the host"),
+                    HasSubstr("direct ucx is not used because UCX"),
                     HasSubstr(GetParam() == "hip" ? "no ROCm module" : "no CUDA module"))));
   }
+}
+
+TEST_P(DeviceMemory, IsAbandonedWithoutWaitingForTheKeyOfAFrozenPeer) {
+  DeviceEnd local("local", device(), options_for({"cma"}));
+  RemoteEnd remote({.bytes = bytes});
+  const Peer peer = local.agent.add_peer(remote.metadata());
+  const auto read = [&](std::size_t count) {
+    return local.agent.request(Operation::read, local.region.slice(0, count), peer,
+                               peer.regions().at(0).slice(0, count), Mode::background);
+  };
+  read(0).run();  // this makes the link, and moves nothing
+  remote.stall();
+  Request request = read(bytes);
+  request.post();
+  request.wait(Deadline::after(Seconds(0.05)));
+  EXPECT_TRUE(request.abandon());
+  EXPECT_FALSE(request.in_progress());
+  remote.resume();
 }
 
 TEST_P(DeviceMemory, SurvivesAStalledAndThenKilledPeer) {
@@ -171,7 +190,8 @@ TEST_P(Ipc, IsRequiredOnDemandAndItsRouteIsLoggedOnce) {
   check_against_the_model(local, direct, direct.agent.metadata());
   EXPECT_THAT(routes, ElementsAre(HasSubstr("agent 'local' reaches 'direct' over ipc")));
   EXPECT_ERROR(check_against_the_model(local, staged, staged.agent.metadata()), Unavailable,
-               "GPU memory is staged through the host (ipc: the peer does not allow it");
+               "GPU memory is staged through the host; ipc and cma are not used because the peer "
+               "does not allow");
 }
 
 TEST_P(Ipc, LeavesGpusOfDifferentVendorsToStaging) {
@@ -180,7 +200,7 @@ TEST_P(Ipc, LeavesGpusOfDifferentVendorsToStaging) {
   RemoteEnd remote({.bytes = bytes, .memory = GetParam() == "hip" ? "cuda:0" : "hip:0"});
   const Route route = check_against_the_model(local, remote, remote.metadata());
   EXPECT_TRUE(route.staged);
-  EXPECT_THAT(route.reason, HasSubstr("ipc: the sides differ in API"));
+  EXPECT_THAT(route.reason, HasSubstr("ipc is not used because the two sides do not both use"));
 }
 
 }  // namespace

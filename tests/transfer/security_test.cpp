@@ -113,7 +113,7 @@ TEST_F(RawFrames, MetadataWithoutTheSecretOpensNothing) {
   known.identity.secret.front() ^= 1;
   Agent stranger("stranger", options_for());
   EXPECT_ERROR(stranger.notify(stranger.add_peer(encode(known)), "hello"), PeerLost,
-               "refused our proof");
+               "refused this agent's credentials");
   EXPECT_THAT(target.agent.take_notifications(), IsEmpty());
 }
 
@@ -178,7 +178,8 @@ TEST(MetadataServer, AdmitsOnlyHoldersOfItsToken) {
   const Agent guarded("guarded", with_token("secret"));
   const MetadataServer server(guarded, {.port = 0});
   Agent stranger("stranger", with_token("guess"));
-  EXPECT_ERROR(fetch_metadata(stranger, {.port = server.port()}), Unavailable, "refused our proof");
+  EXPECT_ERROR(fetch_metadata(stranger, {.port = server.port()}), Unavailable,
+               "refused this agent's credentials");
   Agent member("member", with_token("secret"));
   EXPECT_EQ(fetch_metadata(member, {.port = server.port()}).name(), "guarded");
 }

@@ -40,7 +40,7 @@ const std::string one_size =
 TEST(Bench, StartsItsOwnPeerAndPrintsNixlbenchsColumns) {
   const Outcome outcome = bench("--max-block-size 8K --max_batch_size 4");
   ASSERT_EQ(outcome.status, 0) << outcome;
-  EXPECT_THAT(outcome.out, HasSubstr("transport: cma (shm: "));
+  EXPECT_THAT(outcome.out, HasSubstr("transport: cma; shm is not used because "));
   EXPECT_THAT(
       outcome.out,
       HasSubstr("Block Size (B)  Batch Size  B/W (GB/Sec)  Avg Lat. (us)  Avg Prep (us)  P99 Prep "

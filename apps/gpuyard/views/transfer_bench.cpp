@@ -51,7 +51,8 @@ std::string describe(const Json& document, const Json& row) {
     if (!rank["device"].is_null()) lines += ", " + rank.get<std::string>("device");
     lines += rank["device_class"] == Json("cpu") ? " (a CPU device, not a GPU)\n" : "\n";
   }
-  return lines + fmt::format("transport: {}{} ({})\n\n", row.get<std::string>("transport"),
+  return lines + fmt::format("transport: {}{}{}; {}\n\n", row.get<std::string>("transport"),
+                             row["lanes"].is_null() ? "" : " on " + row.get<std::string>("lanes"),
                              row.get<bool>("staged") ? ", staged through pinned memory" : "",
                              row.get<std::string>("reason"));
 }

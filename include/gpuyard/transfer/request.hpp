@@ -40,6 +40,8 @@ struct Route {
   std::string transport;
   bool staged = false;  ///< Device memory passes through pinned host buffers.
   std::string reason;   ///< The reason says why each better transport was not used.
+  /// On `ucx`, these are the transports and devices that UCX chose, such as "rc_mlx5/mlx5_0:1".
+  std::string lanes;
 };
 
 struct PostOptions {
@@ -99,9 +101,10 @@ class Request {
   bool cancel(Deadline deadline = Deadline::after(default_timeout));
 
   /// Ends the request as cancel() does, but waits at most 20 ms for a silent peer, and the
-  /// destructor then does not wait at all. No byte of a read lands after this returns. What a write
-  /// has sent may still land, and on `ucx` the write stays in progress until then.
-  void abandon();
+  /// destructor then does not wait at all. What a write has sent may still land, and on `ucx` the
+  /// write stays in progress until then. No byte of a read lands afterwards, unless this returns
+  /// false because a copy is stuck in the kernel or a driver. A further call asks again at once.
+  bool abandon();
 
   /// Returns whether a post has begun and has not ended. Unlike poll(), this does no work.
   [[nodiscard]] bool in_progress() const;

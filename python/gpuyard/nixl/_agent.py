@@ -268,10 +268,18 @@ class nixlAgent:
         return self._backends.handle_of(self._transfers[reqh].backend)
 
     def releaseXferReq(self, reqh: int) -> nixl_status_t:
-        """Cancels the request if it is in progress, without waiting for a silent peer."""
-        transfer = self._transfers.pop(reqh, None)
-        if transfer and not self._agent.is_forked and transfer.request.in_progress():
-            transfer.request.abandon()
+        """Cancels the request if it is in progress, without waiting for a silent peer.
+
+        Engines reuse a read's blocks once this succeeds. So, as in NIXL, a read that cannot be
+        stopped raises and keeps its handle.
+        """
+        transfer = self._transfers.get(reqh)
+        if transfer and not self._agent.is_forked and not transfer.request.abandon():
+            raise nixl.nixlBackendError(
+                "the read is stuck in the kernel or a driver, and its bytes may still land; keep "
+                "its memory, and release the handle again later"
+            )
+        self._transfers.pop(reqh, None)
         return _SUCCESS
 
     # Notifications

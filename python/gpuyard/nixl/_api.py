@@ -55,10 +55,12 @@ class _Handle:
         self._released = False
 
     def release(self) -> None:
-        self._released = True
         self._release(self._handle)
+        self._released = True
 
-    __del__ = release
+    def __del__(self) -> None:
+        if not self._released:
+            self.release()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._handle:#x}, released={self._released})"

@@ -19,7 +19,7 @@ class Import {
       : range_(range), description_(key.bytes), same_process_(same_process) {
     if (key.fd < 0 || same_process) return;
     chunks_ = UniqueFd(::fcntl(key.fd, F_DUPFD_CLOEXEC, 0));
-    if (!chunks_) throw Unavailable("cannot keep the peer's key: " + errno_text(errno));
+    if (!chunks_) throw Unavailable("the peer's key cannot be kept: " + errno_text(errno));
   }
 
   /// Throws Unavailable, with the same reason every time.
@@ -144,7 +144,8 @@ class Ipc final : public Transport {
 
   std::string unsupported_reason(const Shape& shape) override {
     if (shape.local != MemoryKind::device) return "the local side is not device memory";
-    if (!shape.local_api || shape.local_api != shape.remote_api) return "the sides differ in API";
+    if (!shape.local_api || shape.local_api != shape.remote_api)
+      return "the two sides do not both use HIP or both use CUDA";
     return shape.local_api == Api::opencl ? "OpenCL has no IPC" : "";
   }
 

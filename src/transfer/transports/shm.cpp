@@ -62,7 +62,7 @@ class Shm final : public Transport {
         engine_(engine) {}
 
   std::string unsupported_reason(const Shape& shape) override {
-    return shape.remote_mappable ? "" : "the remote memory is not from Agent::allocate()";
+    return shape.remote_mappable ? "" : "the remote memory did not come from allocate()";
   }
 
   std::shared_ptr<Link> connect(Connection& connection, const std::string& /*handshake*/) override {

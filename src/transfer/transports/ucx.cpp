@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/text.hpp"
 #include "transfer/connection.hpp"
 #include "transfer/engine.hpp"
 #include "transfer/transports/ucx/worker.hpp"
@@ -45,8 +44,13 @@ class UcxLink final : public Link {
       if (needs_rdma && !why_not_rdma().empty()) throw Unavailable(why_not_rdma());
       // A peer that runs gpuyard 0.1.0, as in a rolling upgrade, sends no probe.
       if (handshake.left() > 0) {
-        prove(
-            {handshake.get<std::uint64_t>(), handshake.get<std::uint64_t>(), handshake.get_text()});
+        const UcxWorker::Probe probe{handshake.get<std::uint64_t>(), handshake.get<std::uint64_t>(),
+                                     handshake.get_text()};
+        prove(probe);
+        // The probes are host memory, so they show whether this UCX's keys can be understood.
+        checks_domains_ =
+            (endpoint_.lanes.local_domains & domains_of_key(worker_->probe().key)) != 0 &&
+            (endpoint_.lanes.remote_domains & domains_of_key(probe.key)) != 0;
       }
     } catch (...) {
       worker_->cut(endpoint_);
@@ -56,7 +60,11 @@ class UcxLink final : public Link {
   ~UcxLink() override { worker_->cut(endpoint_); }
 
   std::shared_ptr<void> attach(const RegionRecord& /*region*/, const RegionKey& key) override {
-    return key.bytes.empty() ? nullptr : worker_->unpack_key(endpoint_, key.bytes);
+    // Of a key that cannot be used, prepare() gives the reason.
+    if (key.bytes.empty() || !has_rdma(endpoint_.lanes.remote_domains, domains_of_key(key.bytes))) {
+      return nullptr;
+    }
+    return worker_->unpack_key(endpoint_, key.bytes);
   }
 
   bool is_prepared(const TransferPlan& plan) override {
@@ -69,7 +77,14 @@ class UcxLink final : public Link {
   void prepare(TransferPlan& plan) override {
     require_module(plan.local, worker_->context().memory_types(), UcxApi::get().description);
     require_module(plan.remote, peer_memory_types_, "the peer's UCX");
-    for (const auto& region : plan.local) worker_->context().pin(*region);
+    for (const auto& region : plan.local) {
+      if (!has_rdma(endpoint_.lanes.local_domains, worker_->context().pin(*region)->domains)) {
+        refuse_without_rdma(UcxApi::get().description);
+      }
+    }
+    for (const auto& grant : plan.grants) {
+      if (!grant->access && !grant->revoked) refuse_without_rdma("the peer's UCX");
+    }
   }
 
   void start(const std::shared_ptr<TransferJob>& job) override { worker_->carry(endpoint_, job); }
@@ -91,20 +106,14 @@ class UcxLink final : public Link {
     return endpoint_.has_stragglers && !why_not_rdma().empty();
   }
 
-  [[nodiscard]] std::string path() const override { return join(endpoint_.lanes, ", "); }
+  [[nodiscard]] std::string lanes() const override { return endpoint_.lanes.names; }
 
   [[nodiscard]] std::string why_not_rdma() const override {
-    // These are the lanes that leave the copying to a CPU. NVLink counts as RDMA.
-    const auto is_emulated = [](const std::string& lane) {
-      const std::string transport = lane.substr(0, lane.find('/'));
-      return contains(" tcp self sysv posix cma knem xpmem cuda_copy rocm_copy gdr_copy ",
-                      " " + transport + " ");
-    };
-    if (endpoint_.lanes.empty() || !std::ranges::all_of(endpoint_.lanes, is_emulated)) return "";
+    if (endpoint_.lanes.has_rdma || endpoint_.lanes.names.empty()) return "";
     return fmt::format(
-        "{} reaches the peer only by {}; check its verbs modules, UCX_TLS and UCX_NET_DEVICES on "
-        "both hosts",
-        UcxApi::get().description, path());
+        "{} reaches the peer only by {}, so check its verbs modules, UCX_TLS and UCX_NET_DEVICES "
+        "on both hosts",
+        UcxApi::get().description, lanes());
   }
 
  private:
@@ -132,6 +141,19 @@ class UcxLink final : public Link {
     }
   }
 
+  /// Where an RDMA device cannot reach GPU memory, UCX registers that memory all the same, without
+  /// the device, and later copies it through the host without a word.
+  [[nodiscard]] bool has_rdma(UcxDomains of_lanes, UcxDomains of_memory) const {
+    return !checks_domains_ || (of_lanes & of_memory) != 0;
+  }
+
+  [[noreturn]] void refuse_without_rdma(const std::string& whose) const {
+    throw Unavailable(
+        fmt::format("{} cannot register GPU memory with the RDMA device of {}, which needs dma-buf "
+                    "or the GPU's peer-memory module",
+                    whose, lanes()));
+  }
+
   static void require_module(const std::vector<RegionPointer>& regions, std::uint64_t memory_types,
                              const std::string& whose) {
     if (regions.empty() || has_module_for(*regions.front(), memory_types)) return;
@@ -144,6 +166,7 @@ class UcxLink final : public Link {
   const std::shared_ptr<UcxWorker> worker_;
   const std::uint64_t peer_memory_types_;
   UcxWorker::Endpoint endpoint_;
+  bool checks_domains_ = false;
 };
 
 class Ucx final : public Transport {
@@ -163,6 +186,7 @@ class Ucx final : public Transport {
   std::string unsupported_reason(const Shape& shape) override {
     if (engine_.network() == nullptr) return "the agent has no network back end";
     if (is_outdone(shape.local_api == Api::cuda && shape.remote_api == Api::cuda)) {
+      if (!engine_.rdma_obstacle().empty()) return engine_.rdma_obstacle();
       return "there is no RDMA device, and without one tcp is faster";
     }
     const auto fits = [](MemoryKind kind, std::optional<Api> api) {
@@ -186,6 +210,12 @@ class Ucx final : public Transport {
   std::shared_ptr<Link> connect(Connection& connection, const std::string& handshake) override {
     return std::make_shared<UcxLink>(engine_, connection, worker(),
                                      Decoder(handshake, "the peer's handshake"), has_tcp());
+  }
+
+  /// After one endpoint has been left open, each further failure would leave another.
+  bool may_recover() override {
+    const auto own = started_worker();
+    return own && !own->has_open_endpoint();
   }
 
   RegionKey key(const RegionEntry& region) override {
@@ -264,7 +294,7 @@ class Ucx final : public Transport {
         throw Unavailable(std::string(still_preparing));
       }
     }
-    if (!worker_) throw Unavailable("the peer cannot start it: " + start_failure_);
+    if (!worker_) throw Unavailable("the peer cannot start UCX: " + start_failure_);
     return worker_;
   }
 

@@ -153,7 +153,8 @@ void answer_challenge(int socket, const Credential& credential, std::string_view
     throw ChallengeCut();
   }
   if (verdict == wrong_proof) {
-    throw Error("it refused our proof; both ends need the same GPUYARD_TRANSFER_TOKEN");
+    throw Error(
+        "it refused this agent's credentials; both ends need the same GPUYARD_TRANSFER_TOKEN");
   }
   if (verdict == wrong_user) throw Error(std::string("it refused this user; ") + other_user_advice);
   if (!same_proof(verdict, proof(credential, "server" + transcript))) {

@@ -12,7 +12,7 @@ namespace gpuyard::transfer::detail {
 
 Transport& Session::named_transport() const {
   Transport* transport = engine_.find_transport(frame_.body);
-  if (transport == nullptr) throw Unavailable("the peer does not allow it");
+  if (transport == nullptr) throw Unavailable("the peer does not allow that transport");
   return *transport;
 }
 

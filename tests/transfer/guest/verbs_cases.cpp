@@ -1,9 +1,12 @@
 // guest_test.cpp runs these cases inside the Linux guest, where rxe0 is a Soft-RoCE device.
 
 #include "base/base64.hpp"
+#include "base/environment.hpp"
 #include "base/text.hpp"
+#include "support/gpu_doubles.hpp"
 #include "transfer/metadata/blob.hpp"
 #include "transfer/support/model.hpp"
+#include "transfer/support/ucx_spy.hpp"
 
 namespace gpuyard::transfer::testing {
 namespace {
@@ -107,6 +110,40 @@ TEST_F(Verbs, EndTheRequestsToAKilledPeerAndNoOther) {
   other.run();
   EXPECT_EQ(other.route().transport, "ucx");
   EXPECT_TRUE(healthy.contents() == local.contents());
+}
+
+/// UCX says that it has the GPU's module, and Soft-RoCE cannot reach GPU memory. That is a node
+/// without dma-buf and without a peer-memory module.
+using VerbsWithoutGpuDirect = Verbs;
+
+TEST_F(VerbsWithoutGpuDirect, StageGpuMemoryAndSayWhy) {
+  // The spy stands in front of whichever libucp.so.0 has been loaded.
+  ASSERT_NE(::dlopen(environment("GPUYARD_UCX_LIBRARY").value().c_str(), RTLD_NOW), nullptr);
+  const UcxSpy spy([](const char* call) { return std::string_view(call) == "ucp_context_query"; });
+  use_doubles();
+  const Device hip = Device::open("hip:0");
+  const Buffer buffer = hip.allocate(bytes);
+  std::vector<std::string> warnings;
+  AgentOptions warned = options();
+  warned.on_warning = [&](std::string_view warning) { warnings.emplace_back(warning); };
+  Agent gpu("gpu", warned);
+  const Region vram = gpu.register_device(hip, buffer);
+  LocalEnd host("host", bytes, warned);
+  host.load(random_text(bytes, 6));
+
+  Request write = request(host, host.agent.add_peer(gpu.metadata()), Operation::write);
+  write.run();
+  host.load(std::string(bytes, '\0'));
+  const Peer peer = gpu.add_peer(host.agent.metadata());
+  Request back = gpu.request(Operation::write, vram.descriptor(), peer, peer.regions().at(0));
+  back.run();
+  EXPECT_TRUE(host.contents() == random_text(bytes, 6));
+  for (const Route& taken : {write.route(), back.route()}) {
+    EXPECT_TRUE(taken.staged);
+    EXPECT_THAT(taken.lanes, HasSubstr("rc_verbs/rxe0:1"));
+  }
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("the peer's UCX cannot register GPU memory with"),
+                                    HasSubstr(".so) cannot register GPU memory with")));
 }
 
 /// The port is active, but UCX's packets do not arrive.

@@ -1,5 +1,7 @@
 #include <sys/fsuid.h>
 
+#include <fstream>
+
 #include "gpuyard/transfer/metadata_server.hpp"
 #include "transfer/metadata/blob.hpp"
 #include "transfer/support/model.hpp"
@@ -44,7 +46,8 @@ TEST_F(TwoHosts, TransferOverIpv4PastAnAddressThatLeadsNowhere) {
   far.ip("address add 10.1.0.2/16 dev wire");
   const Route route = check_against_the_model(start_remote());
   EXPECT_THAT(route.transport, AnyOf("tcp", "ucx"));
-  EXPECT_THAT(route.reason, HasSubstr("cma: the peer is on another host"));
+  EXPECT_THAT(route.reason,
+              HasSubstr("shm and cma are not used because the peer is on another host"));
 }
 
 TEST_F(TwoHosts, TransferOverIpv6AtANamedInterface) {
@@ -212,13 +215,41 @@ TEST_F(TwoHosts, AMetadataServerWithoutATokenAnswersOnlyItsUser) {
   }
 }
 
+TEST_F(TwoHosts, WarnOfAnActiveRdmaDeviceThatAContainerWasNotGiven) {
+  host.wire_to(far, "10.1.0.1/24", "10.1.0.2/24");
+  const RemoteEnd& remote = start_remote();
+  const std::filesystem::path port = "/sys/class/infiniband/mlx5_0/ports/1";
+  for (const char* directory : {"/sys/class", "/dev"})
+    ASSERT_EQ(::mount("none", directory, "tmpfs", 0, nullptr), 0);  // only this host sees these
+  std::filesystem::create_directories(port);
+  std::filesystem::create_directories("/dev/infiniband/rdma_cm");
+  const auto warnings_of_a_write = [&](const char* state, bool require_direct = false) {
+    std::ofstream(port / "state") << state << '\n';
+    std::vector<std::string> warnings;
+    AgentOptions options = options_for();
+    options.require_direct = require_direct;
+    options.on_warning = [&](std::string_view warning) { warnings.emplace_back(warning); };
+    LocalEnd local("local", 8 * mib, options);
+    const Peer peer = local.agent.add_peer(remote.metadata());
+    local.agent.request(Operation::write, local.region.descriptor(), peer, peer.regions().at(0))
+        .run();
+    return warnings;
+  };
+  const char* reason =
+      have_ucx() ? "mlx5_0 is active, but /dev/infiniband has no file for it" : "built without UCX";
+  EXPECT_THAT(warnings_of_a_write("1: DOWN"), IsEmpty());
+  EXPECT_THAT(warnings_of_a_write("4: ACTIVE"), ElementsAre(HasSubstr(reason)));
+  EXPECT_ERROR(warnings_of_a_write("4: ACTIVE", true), Unavailable, reason);
+}
+
 TEST_F(TwoHosts, TransferOverUcx) {
   NEEDS(have_ucx(), "UCX's headers");
   host.wire_to(far, "10.1.0.1/24", "10.1.0.2/24");
   const ScopedVariable devices("UCX_NET_DEVICES", "wire");
   // The two share a kernel and an IPC namespace, as containers do, and UCX picks its own transport.
-  EXPECT_EQ(check_against_the_model(start_remote("", {"ucx"}), options_for({"ucx"})).transport,
-            "ucx");
+  const Route route = check_against_the_model(start_remote("", {"ucx"}), options_for({"ucx"}));
+  EXPECT_EQ(route.transport, "ucx");
+  EXPECT_THAT(route.lanes, HasSubstr("tcp/wire"));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <set>
 
+#include "base/text.hpp"
 #include "support/gpu_doubles.hpp"
 #include "transfer/support/ends.hpp"
 #include "transfer/support/ucx_spy.hpp"
@@ -32,7 +33,7 @@ class UcxCalls : public ::testing::Test {
     if (hip_get_device != nullptr) hip_get_device(&gpu);
     const std::lock_guard lock(mutex_);
     calls_.insert(gpu < 0 ? call : call + (" on GPU " + std::to_string(gpu)));
-    return reads_fail;
+    return reads_fail && std::string_view(call) == "ucp_get_nbx";
   }
 
   static inline std::mutex mutex_;
@@ -53,6 +54,13 @@ TEST_F(UcxCalls, StartAndPinAtRegistrationWithNixlsTuningAndTheCallersSettings) 
   EXPECT_THAT(calls(), Not(Contains(AnyOf("MM_ERROR_HANDLING=y", "RNDV_THRESH=8K"))));
 }
 
+TEST_F(UcxCalls, DoNotTakeOneExcludedTransportForAllOfVerbs) {
+  const ScopedVariable transports("UCX_TLS", "^rc_gda,tcp");
+  const LocalEnd local("local", mib, options_for({"ucx"}));
+  ASSERT_TRUE(eventually([] { return calls().contains("ucp_init"); }));
+  EXPECT_THAT(calls(), Not(Contains("MM_ERROR_HANDLING=y")));
+}
+
 TEST_F(UcxCalls, RefuseAnEndpointThatFailsItsFirstRead) {
   reads_fail = true;
   LocalEnd local("local", mib, options_for({"ucx"}));
@@ -61,6 +69,44 @@ TEST_F(UcxCalls, RefuseAnEndpointThatFailsItsFirstRead) {
   EXPECT_ERROR(
       local.agent.request(Operation::write, local.region.descriptor(), peer, peer.regions().at(0)),
       Unavailable, "cannot read a word of the peer over tcp/lo");
+}
+
+TEST_F(UcxCalls, ThatFailLoseTheConnectionAndTheNextRequestMakesAnother) {
+  LocalEnd local("local", mib, options_for({"ucx"}));
+  const RemoteEnd remote({.transports = {"ucx"}, .variables = UcxSpy::without()});
+  const Peer peer = local.agent.add_peer(remote.metadata());
+  const auto read = [&] {
+    return local.agent.request(Operation::read, local.region.descriptor(), peer,
+                               peer.regions().at(0));
+  };
+  Request doomed = read();
+  reads_fail = true;
+  EXPECT_ERROR(doomed.run(), PeerLost, "UCX failed with peer 'remote': Input/output error");
+  reads_fail = false;
+  read().run();
+}
+
+TEST_F(UcxCalls, AreTriedAgainAfterAnEndpointHasFailed) {
+  reads_fail = true;
+  AgentOptions options = options_for({"ucx"});
+  options.connect_timeout = Seconds(2);  // this is also the pause before the first retry
+  LocalEnd local("local", mib, options);
+  RemoteEnd remote({.transports = {"ucx"}, .variables = UcxSpy::without()});
+  local.load(random_text(mib, 1));
+  const Peer peer = local.agent.add_peer(remote.metadata());
+  const auto outcome_of_a_write = [&]() -> std::string {
+    try {
+      local.agent.request(Operation::write, local.region.descriptor(), peer, peer.regions().at(0))
+          .run();
+      return "done";
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+  ASSERT_TRUE(eventually([&] { return contains(outcome_of_a_write(), "cannot read a word"); }));
+  reads_fail = false;
+  EXPECT_TRUE(eventually([&] { return outcome_of_a_write() == "done"; }));
+  EXPECT_TRUE(remote.contents() == local.contents());
 }
 
 TEST_F(UcxCalls, AreMadeWithTheRegionsGpuCurrent) {

@@ -20,14 +20,17 @@ bool starts_with_any(std::string_view name, std::initializer_list<std::string_vi
   return std::ranges::any_of(prefixes, [&](auto prefix) { return name.starts_with(prefix); });
 }
 
-/// Returns whether UCX_TLS allows a transport whose name has one of these prefixes.
+/// Returns whether UCX_TLS allows any transport of a family. `prefixes` starts with UCX's name for
+/// the whole family, and goes on with those of its members.
 bool ucx_may_use(std::initializer_list<std::string_view> prefixes) {
-  std::string chosen = environment("UCX_TLS").value_or("all");
-  const bool excludes = chosen.starts_with('^');
-  if (excludes) chosen.erase(0, 1);
+  const std::string chosen = environment("UCX_TLS").value_or("all");
+  if (chosen.starts_with('^')) {
+    return std::ranges::count(split(std::string_view(chosen).substr(1), ','), *prefixes.begin()) ==
+           0;
+  }
   return std::ranges::any_of(split(chosen, ','), [&](std::string_view name) {
-           return name == "all" || starts_with_any(name, prefixes);
-         }) != excludes;
+    return name == "all" || starts_with_any(name, prefixes);
+  });
 }
 
 /// Returns gpuyard's own choices, which follow NIXL's. UCX warns of a setting for a transport that
@@ -123,6 +126,12 @@ ucs_memory_type_t ucx_memory_type(const RegionRecord& region) {
   return region.api == Api::hip ? UCS_MEMORY_TYPE_ROCM : UCS_MEMORY_TYPE_CUDA;
 }
 
+UcxDomains domains_of_key(std::string_view key) {
+  UcxDomains domains = 0;
+  key.copy(reinterpret_cast<char*>(&domains), sizeof domains);
+  return domains;
+}
+
 GpuScope::GpuScope(const gpuyard::detail::StreamDevice* gpu) {
   try {
     if (gpu != nullptr) current_.emplace(*gpu);
@@ -178,7 +187,12 @@ std::shared_ptr<const UcxContext::Pinned> UcxContext::map(const RegionEntry& reg
   const GpuScope scope(gpu.get());
   ucp_mem_h handle = nullptr;
   api_.check(api_.ucp_mem_map(context_.get(), &parameters, &handle), "register the memory");
-  return {new Pinned{handle, gpu}, [&api = api_, context = context_](const Pinned* pinned) {
+  Pinned mapped{handle, gpu};
+  try {
+    mapped.domains = domains_of_key(pack_key(mapped));
+  } catch (const Unavailable&) {  // NOLINT(bugprone-empty-catch): only a target needs the key
+  }
+  return {new Pinned(mapped), [&api = api_, context = context_](const Pinned* pinned) {
             const std::unique_ptr<const Pinned> owner(pinned);
             const GpuScope own_scope(pinned->gpu.get());
             api.ucp_mem_unmap(context.get(), pinned->handle);

@@ -17,6 +17,13 @@ UcxGpu gpu_of(const RegionEntry& region);
 
 ucs_memory_type_t ucx_memory_type(const RegionRecord& region);
 
+/// A UcxDomains has a bit for each of a UCX context's memory domains, such as an RDMA device.
+using UcxDomains = std::uint64_t;
+
+/// Returns the domains that the memory behind a packed key is registered with. UCX has no call for
+/// this, but the mask opens each key, and UCX keeps that format so that its releases work together.
+UcxDomains domains_of_key(std::string_view key);
+
 /// A GpuScope makes a GPU's context current in this thread, if there is a GPU. UCX calls the driver
 /// from whichever thread drives it, and without a context it crashes or leaves out `cuda_ipc`.
 class GpuScope {
@@ -34,6 +41,7 @@ class UcxContext {
   struct Pinned {
     ucp_mem_h handle;
     UcxGpu gpu;
+    UcxDomains domains = UINT64_MAX;  ///< Every bit is set if UCX cannot tell.
   };
 
   /// Starts UCX with `gpu` current, if that is not null. Throws Unavailable.

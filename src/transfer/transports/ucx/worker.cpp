@@ -3,10 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 
-#include "base/text.hpp"
 #include "transfer/wire/challenge.hpp"
 
 namespace gpuyard::transfer::detail {
@@ -15,25 +13,11 @@ namespace {
 /// For each endpoint, so that a stalled peer holds up no other.
 constexpr int max_flights = 8;
 
-/// Returns an endpoint's lanes. Only its printed description has them in every release of UCX, in
-/// lines such as "lane[0]:  3:rc_verbs/rxe0:1.0 md[2]  -> md[2]/ib/sysdev[255] rma_bw#0 am".
-std::vector<std::string> lanes_of(const UcxApi& api, ucp_ep_h endpoint) {
-  char* text = nullptr;
-  std::size_t bytes = 0;
-  FILE* stream = ::open_memstream(&text, &bytes);
-  if (stream == nullptr) return {};
-  api.ucp_ep_print_info(endpoint, stream);
-  std::fclose(stream);
-  const std::shared_ptr<char> owner(text, std::free);
-  std::vector<std::string> lanes;
-  for (const auto line : lines({text, bytes})) {
-    const auto parts = words(line);
-    if (parts.size() < 3 || !parts[1].starts_with("lane[") || !contains(parts[2], "/")) continue;
-    const auto lane = parts[2].substr(parts[2].find(':') + 1);
-    std::string name(lane.substr(0, lane.rfind('.')));
-    if (std::ranges::count(lanes, name) == 0) lanes.push_back(std::move(name));
-  }
-  return lanes;
+/// Each of UCX's transports has its own statuses for a dead peer, and an endpoint does not outlive
+/// any of them. So only the refusals of an operation's arguments leave the connection in place.
+bool means_a_lost_endpoint(ucs_status_t status) {
+  return status != UCS_ERR_INVALID_PARAM && status != UCS_ERR_INVALID_ADDR &&
+         status != UCS_ERR_UNSUPPORTED && status != UCS_ERR_NO_MEMORY;
 }
 
 }  // namespace
@@ -148,7 +132,7 @@ void UcxWorker::prove(Endpoint& endpoint, const Probe& probe,
   for (call_ucx(look); !landed && keep_waiting(); call_ucx(look)) {
     std::this_thread::sleep_for(std::chrono::microseconds(500));
   }
-  const std::string action = "read a word of the peer over " + join(endpoint.lanes, ", ");
+  const std::string action = "read a word of the peer over " + endpoint.lanes.names;
   if (!landed) {
     if (api_.aborts_on_unconnected_endpoint()) {
       keep_forever(key);
@@ -314,10 +298,7 @@ void UcxWorker::settle(Flight& flight, DeferredCalls& deferred) const {
   if (flight.status == UCS_OK) {
     flight.job->link().count_progress();
   } else {
-    const bool lost = UCS_IS_ENDPOINT_ERROR(flight.status) || UCS_IS_LINK_ERROR(flight.status) ||
-                      flight.status == UCS_ERR_CONNECTION_RESET ||
-                      flight.status == UCS_ERR_CANCELED;
-    failure = {lost ? State::peer_lost : State::failed,
+    failure = {means_a_lost_endpoint(flight.status) ? State::peer_lost : State::failed,
                fmt::format("UCX failed with peer '{}': {}", flight.endpoint->peer_name,
                            api_.ucs_status_string(flight.status))};
     if (flight.job->plan().writes()) {

@@ -6,6 +6,7 @@
 #include "transfer/job_queue.hpp"
 #include "transfer/pump.hpp"
 #include "transfer/transports/ucx/context.hpp"
+#include "transfer/transports/ucx/lanes.hpp"
 
 namespace gpuyard::transfer::detail {
 
@@ -16,8 +17,7 @@ class UcxWorker final : public Pump, public std::enable_shared_from_this<UcxWork
   struct Endpoint {
     std::string peer_name;
     ucp_ep_h handle = nullptr;  ///< The handle is null once the endpoint is closed.
-    /// These are the transports and devices that UCX has chosen, such as "rc_mlx5/mlx5_0:1".
-    std::vector<std::string> lanes;
+    UcxLanes lanes;
     std::atomic<bool> has_stragglers = false;
     JobQueue<std::shared_ptr<TransferJob>> waiting;  ///< The worker's queue mutex guards this.
     int flights = 0;
@@ -40,6 +40,9 @@ class UcxWorker final : public Pump, public std::enable_shared_from_this<UcxWork
   UcxContext& context() { return context_; }
   [[nodiscard]] const std::string& address() const { return address_; }
   [[nodiscard]] const Probe& probe() const { return probe_; }
+
+  /// Returns whether an endpoint could not be closed safely, and so stays open for good.
+  [[nodiscard]] bool has_open_endpoint() const { return has_open_endpoint_; }
 
   void unpin(const RegionEntry& region);
 
@@ -92,7 +95,7 @@ class UcxWorker final : public Pump, public std::enable_shared_from_this<UcxWork
   Probe probe_{};
   std::list<Flight> flights_;
   /// An endpoint could not be closed safely, so the worker must not be destroyed either.
-  bool has_open_endpoint_ = false;
+  std::atomic<bool> has_open_endpoint_ = false;
 
   std::mutex queue_mutex_;
   std::list<Endpoint*> busy_;  ///< These endpoints may have waiting jobs, and take turns.
