@@ -1,7 +1,9 @@
 gpuyard_test(docs LABEL system NEEDS gpu_doubles LIBRARIES amdgpu_model)
-if(TARGET gpuyard_petsc)
-  add_dependencies(docs_test gpuyard_petsc)
-endif()
+foreach(shown IN ITEMS gpuyard_petsc gpuyard_python gpuyard_transfer_shared)
+  if(TARGET ${shown})
+    add_dependencies(docs_test ${shown})
+  endif()
+endforeach()
 gpuyard_test(site_build LABEL slow SOURCES site/site_test.cpp)
 
 add_executable(make_examples examples/make_examples.cpp)

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/shell.hpp"
 #include "base/text.hpp"
 #include "support/mpi.hpp"
 
@@ -25,6 +26,10 @@ std::string scene_of(const Example& example, std::vector<DoubleGpu> gpus) {
     scene += fmt::format("export GPUYARD_GPU_DOUBLES='{}'\n", description_of(gpus));
   } else if (contains(example.setting, "given: a drained node")) {
     scene += "export SINFO='node7|all*|drained|gpu:2|maintenance'\n";
+  } else if (contains(example.setting, "given: the Python package")) {
+    scene += fmt::format("export PATH={}:$PATH PYTHONPATH=$BUILD/python:{} PYTHONUNBUFFERED=1\n",
+                         shell_quote((tool_directory("pytest") / "bin").native()),
+                         shell_quote((source_directory() / "python/companion").native()));
   } else if (contains(example.setting, "given:")) {
     throw Error("the test has no scene for " + example.setting);
   }
