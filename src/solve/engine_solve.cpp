@@ -165,7 +165,7 @@ std::optional<std::string> Engine::strengthen_cycle(bool transposed) {
     return "the reused hierarchy stalled, and its smoothers were chosen again";
   }
   if (side.real() == Real::fp32 && !std::exchange(single_failed_, true)) {
-    return "the cycle stalled in single precision, and went on in double";
+    return "the cycle stalled in single precision, so it now runs in double precision";
   }
   return std::nullopt;
 }
@@ -174,11 +174,11 @@ std::optional<std::string> Engine::change_course(bool transposed) {
   if (auto change = strengthen_cycle(transposed)) return change;
   if (options.method == Method::automatic && method_ == Method::cg) {
     method_ = Method::gmres;
-    return "cg stalled, and gmres went on";
+    return "cg stalled, so the solver changed to gmres";
   }
   if (plan_.fall_back_to_jacobi()) {
     unload();
-    return "multigrid stalled, and jacobi went on";
+    return "multigrid stalled, so the solver changed to jacobi";
   }
   return std::nullopt;
 }

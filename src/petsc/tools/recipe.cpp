@@ -21,7 +21,8 @@ std::string choose_backend(const Inventory& inventory) {
   }
   if (apis.size() > 1) {
     throw InputError(
-        "this node has GPUs of both vendors, and one PETSc serves one; say --gpu-arch hip or cuda");
+        "this node has GPUs of both vendors, but a build of PETSc supports only one; choose it "
+        "with --gpu-arch hip or --gpu-arch cuda");
   }
   return apis.empty() ? "none" : *apis.begin();
 }
@@ -40,13 +41,13 @@ void require_architectures(const Recipe& recipe) {
   const char* example = recipe.backend == "hip" ? "gfx942" : "sm_90";
   if (recipe.architectures.empty()) {
     throw InputError(
-        fmt::format("this node does not tell its {} architecture; give a snapshot of one that does "
+        fmt::format("this node does not report its {} architecture; give a snapshot of one that does "
                     "with --root, or name it, as in --target {}",
                     recipe.backend, example));
   }
   for (const auto& name : recipe.architectures) {
     if (!name.starts_with(stem) || !parse_integer<std::uint16_t>(name.substr(stem.size()), 16)) {
-      throw InputError(fmt::format("'{}' is not a valid {} architecture, as {} is", name,
+      throw InputError(fmt::format("'{}' is not a valid {} architecture; an example is {}", name,
                                    recipe.backend, example));
     }
   }
