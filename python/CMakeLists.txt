@@ -15,6 +15,21 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
+if(GPUYARD_PORTABLE)
+  # Debian's pyconfig.h includes <TRIPLE/python3.X/pyconfig.h> from /usr/include, where the portable
+  # compiler does not look. It is shown that one directory, and no other header of this machine.
+  list(GET Python_INCLUDE_DIRS 0 headers)
+  cmake_path(GET headers PARENT_PATH top)
+  cmake_path(GET headers FILENAME version)
+  set(multiarch "${CMAKE_SYSTEM_PROCESSOR}-linux-gnu")
+  set(shown "${CMAKE_CURRENT_BINARY_DIR}/multiarch")
+  if(EXISTS "${top}/${multiarch}/${version}")
+    file(MAKE_DIRECTORY "${shown}/${multiarch}")
+    file(CREATE_LINK "${top}/${multiarch}/${version}" "${shown}/${multiarch}/${version}" SYMBOLIC)
+    include_directories(SYSTEM "${shown}")
+  endif()
+endif()
+
 set(package "${CMAKE_CURRENT_BINARY_DIR}/gpuyard")
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
