@@ -15,6 +15,7 @@ namespace gpuyard::cli {
 namespace {
 
 constexpr int usage_status = 2;
+constexpr std::size_t help_columns = 100;
 
 /// Status 1 says that the thing under test failed, so gpuyard's own trouble never has it.
 int status_of(const std::exception& error, bool errors_are_failures) {
@@ -82,6 +83,19 @@ Outline::Parameter parameter_of(const CLI::Option* option) {
   return parameter;
 }
 
+/// Breaks `text` between words, into lines of at most `width` bytes.
+std::string wrapped(std::string_view text, std::size_t width) {
+  std::vector<std::string> rows;
+  for (const std::string_view word : words(text)) {
+    if (rows.empty() || rows.back().size() + 1 + word.size() > width) {
+      rows.emplace_back(word);
+    } else {
+      rows.back().append(" ").append(word);
+    }
+  }
+  return join(rows, "\n");
+}
+
 /// Words options as the man page does. The lists of what excludes what would bury the help, and
 /// the error names them when it matters.
 struct Formatter final : CLI::Formatter {
@@ -92,7 +106,7 @@ struct Formatter final : CLI::Formatter {
     return ' ' + parameter_of(option).value;
   }
   std::string make_option_desc(const CLI::Option* option) const override {
-    return parameter_of(option).help;
+    return wrapped(parameter_of(option).help, help_columns - get_column_width());
   }
 };
 

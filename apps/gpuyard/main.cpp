@@ -12,8 +12,8 @@ int main(int argc, char** argv) try {
       "fail, 2 bad usage, bad input or an error in gpuyard, 3 unknown.",
       fmt::format("gpuyard {}\nbuilt in: {}", gpuyard::version(), GPUYARD_PARTS),
       "  gpuyard doctor                    # why does a GPU not work?\n"
-      "  gpuyard prove                     # is each correct, and as fast as it should be?\n"
-      "  gpuyard run -- ./benchmark        # can its timing be trusted?\n"
+      "  gpuyard prove                     # does each GPU compute correctly, at full speed?\n"
+      "  gpuyard run -- ./benchmark        # can this benchmark's timing be trusted?\n"
       "  gpuyard help fleet prove          # the same as `gpuyard fleet prove --help`");
   for (const auto& command : gpuyard::cli::commands::all()) command.function(program);
   std::vector<std::string> arguments(argv, argv + argc);

@@ -11,8 +11,8 @@ void CheckOptions::declare(Command& command) {
 
   command
       .option("--level", level_,
-              "smoke runs every check at a tiny size, quick a few speed checks, standard every "
-              "short check, and burn-in adds a long load")
+              "Which checks to run: all at a tiny size (smoke), four speeds (quick), all but the "
+              "burn-in (standard), or all (burn-in)")
       .one_of({"smoke", "quick", "standard", "burn-in"});
   command.option("--duration", duration_seconds_, "How long the burn-in lasts (default: 600)")
       .value_name("SECONDS")
@@ -23,16 +23,16 @@ void CheckOptions::declare(Command& command) {
       .between(0, UINT32_MAX);
   command
       .option("--device", options_.devices,
-              "The device to use: hip:N, cuda:N, opencl:N, a PCI address, or cpu")
+              "The devices to test: hip:N, cuda:N, opencl:N, a PCI address, or cpu")
       .value_name("LIST")
       .comma_separated();
   command.option("--check", options_.checks, "Run only these checks, out of " + join(names, ", "))
       .value_name("LIST")
       .comma_separated();
   command
-      .option(
-          "--nic", options_.nics,
-          "The RDMA ports to test, all or none (default: all but the one with the default route)")
+      .option("--nic", options_.nics,
+              "The RDMA ports to test, such as mlx5_0, or all, or none (default: every active port "
+              "except the one with the default route)")
       .value_name("LIST")
       .comma_separated();
   command.flag("--allow-cpu", options_.allow_cpu, "Test the CPU device if no GPU can be tested");

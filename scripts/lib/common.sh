@@ -41,5 +41,5 @@ run_tests() {
     --output-on-failure --no-tests=error "$@"
   # CTest lists the skipped tests without their reasons.
   grep -h -A1 ': Skipped$' "build/$preset/Testing/Temporary/LastTest.log" |
-    sed -n 's/^needs /skipped for want of /p' | sort | uniq -c || true
+    sed -n 's/^needs /skipped, because it needs /p' | sort | uniq -c || true
 }

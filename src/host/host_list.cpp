@@ -84,7 +84,7 @@ double count_of(const Pattern& pattern, std::string_view list) {
     length += piece.text.size() + width;
   }
   if (length > most_name_bytes)
-    refuse(list, fmt::format("has a name past the limit of {} bytes", most_name_bytes));
+    refuse(list, fmt::format("has a name longer than the limit of {} bytes", most_name_bytes));
   return count;
 }
 
@@ -93,7 +93,7 @@ std::vector<Pattern> bounded_patterns(std::string_view list, std::size_t limit) 
   double count = 0;
   for (const Pattern& pattern : patterns) count += count_of(pattern, list);
   if (count > static_cast<double>(limit))
-    refuse(list, fmt::format("stands for more than the limit of {} names", limit));
+    refuse(list, fmt::format("expands to more than the limit of {} names", limit));
   return patterns;
 }
 

@@ -214,7 +214,7 @@ GpuVerdict Judge::verdict() const {
     verdict.mean_mhz = ended.sum_mhz_ / static_cast<double>(verdict.busy_samples);
   }
   if (ended.fault_count_ > most_reasons) {
-    verdict.reasons.push_back(fmt::format("{} left its clock {}", name_,
+    verdict.reasons.push_back(fmt::format("{} deviated from its target clock {}", name_,
                                           counted(ended.fault_count_ - most_reasons, "more time")));
   }
   for (const auto& fault : {ended.memory_fall_, hang_}) {

@@ -16,7 +16,8 @@ void from_text(std::string_view text, Validity& validity) {
     validity = known;
     if (text == to_string(known)) return;
   }
-  throw InputError(fmt::format("'{}' is not valid, inconclusive or invalid", text));
+  throw InputError(
+      fmt::format("'{}' is not a run's verdict: expected valid, inconclusive or invalid", text));
 }
 
 void describe(JsonFields& field, ValidityRules& rules) {

@@ -168,7 +168,9 @@ Reading<LinkCounters> measure_growth(const Root& root, const Inventory& inventor
   if (!has_links && std::ranges::none_of(read().counters, &LinkCounter::count)) {
     return LinkCounters{};
   }
-  if (!may_pause) return Absence{Absence::Cause::unsupported, "there was no time for a pause"};
+  if (!may_pause)
+    return Absence{Absence::Cause::unsupported,
+                   "the deadline left no time to read the counters twice"};
   // The libraries take their pause in the helper process, at the same time as this one.
   auto asked = std::async(std::launch::async,
                           [&] { return ask_libraries(link_growth_query, root, linked); });

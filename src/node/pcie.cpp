@@ -51,7 +51,7 @@ PcieLink read_pcie_link(const Root& root, const std::string& directory) {
 Reading<unsigned> read_numa_node(const Root& root, const std::string& directory) {
   const std::string path = directory + "/numa_node";
   if (root.text(path) == std::string("-1")) {
-    return Absence{Cause::unsupported, path + ": the firmware names no node"};
+    return Absence{Cause::unsupported, path + ": the firmware names no NUMA node"};
   }
   return host::narrow<unsigned>(root.number(path), path);
 }

@@ -22,7 +22,7 @@ void add_hop(const node::PcieHop& hop, HostLink& path) {
   if (hidden && capacity < pcie_gb_per_s(*own.max_speed_gt_per_s, *own.max_width)) {
     path.hidden_limit = fmt::format(
         "the link runs at {:g} GT/s x{} of {:g} GT/s x{} below a port that is not visible, so "
-        "copies are held to what it carries now",
+        "copies are judged against its current speed",
         speed, width, *own.max_speed_gt_per_s, *own.max_width);
   }
 }

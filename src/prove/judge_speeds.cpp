@@ -48,7 +48,7 @@ void judge_against(const Threshold& threshold, const Speed& speed) {
   result.floor = threshold.speed();
   const bool derived = !threshold.derived_from.empty();
   fail_if_slow(speed, threshold.peak, threshold.min_fraction,
-               derived ? "the derived" : "the published");
+               derived ? "the derived peak of" : "the published peak of");
   if (speed.value > threshold.ceiling) {
     spoil(result, Verdict::unknown,
           fmt::format("impossibly fast: {} is {} of the peak, so the device's timer is wrong",

@@ -109,7 +109,7 @@ void Run::examine_and_test() {
   evidence_.diagnosis = std::move(diagnosis);
   if (evidence_.replayed) {
     for (const Gpu& gpu : evidence_.inventory.gpus) {
-      evidence_.untested.push_back({gpu.pci, "it is replayed"});
+      evidence_.untested.push_back({gpu.pci, "the node is replayed from a snapshot"});
     }
     return;
   }

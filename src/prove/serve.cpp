@@ -107,7 +107,7 @@ StepOutcome run_step(const JobRequest& job, const StepRequest& step,
   return {.verdict = std::nullopt, .detail = reason.what()};
 } catch (const Timeout& error) {
   if (was_suspended == 0) return {Verdict::fail, error.what()};
-  return {Verdict::unknown, fmt::format("the run was suspended, and so {}", error.what())};
+  return {Verdict::unknown, fmt::format("{}, but the run was suspended meanwhile", error.what())};
 } catch (const Unavailable& error) {
   return {Verdict::unknown, error.what()};
 } catch (const OutOfDeviceMemory& error) {

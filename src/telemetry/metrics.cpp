@@ -83,7 +83,7 @@ const std::vector<Metric>& metrics() {
       {"gpu_hbm_temperature", gauge, "", hbm_stack(2), {{"hbm_index", "2"}}},
       {"gpu_hbm_temperature", gauge, "", hbm_stack(3), {{"hbm_index", "3"}}},
       {"gpu_fan_percent", gauge, "Fan speed in percent.", field(&Sample::fan_percent)},
-      {"gpu_fan_rpm", gauge, "Fan speed in turns a minute.", field(&Sample::fan_rpm)},
+      {"gpu_fan_rpm", gauge, "Fan speed in revolutions per minute.", field(&Sample::fan_rpm)},
       {"gpu_processes", gauge, "Compute processes.", field(&Sample::process_count)},
       {"gpu_ecc_correct_total", counter, "Corrected errors.", field(&Sample::ecc_corrected)},
       {"gpu_ecc_uncorrect_total", counter, "Uncorrected errors.", field(&Sample::ecc_uncorrected)},

@@ -77,6 +77,7 @@ TEST_F(Suspects, OneGpuStandsForFourteenPairs) {
   proving::conclude(proof_);
   EXPECT_THAT(proof_.summary, HasSubstr("The part to check is GPU 3 at "));
   EXPECT_THAT(proof_report(proof_), HasSubstr("SN-n1-3"));
+  EXPECT_THAT(proof_report(proof_), HasSubstr("lists 13 more failed pairs"));
   EXPECT_THAT(proof_report(proof_), HasSubstr("SN-n1-7"))
       << "the inventory has every serial number";
   const auto stored = proving::read_record(proving::record_json(proof_));

@@ -28,6 +28,11 @@ TEST(Help, EachCommandHasExamplesAndNamesItsValues) {
     if (contains(help, "Subcommands:") || contains(help, "not for use by hand")) continue;
     EXPECT_THAT(help, HasSubstr("Examples:\n"));
     EXPECT_THAT(help, HasSubstr("--json"));
+    for (const auto line : lines(help)) {
+      if (line.starts_with("  -") || line.starts_with("        ")) {
+        EXPECT_LE(line.size(), 100) << line;
+      }
+    }
     EXPECT_THAT(help, Not(::testing::ContainsRegex(" (TEXT|U?INT|FLOAT)[ \n]")));
     if (contains(help, "  --root ") && !contains(help, "Usage: gpuyard clocks recover")) {
       EXPECT_THAT(help, HasSubstr("  --deadline "));
@@ -44,7 +49,7 @@ TEST(Help, AWrongCommandIsAnsweredWithTheRightOnes) {
   EXPECT_THAT(run_gpuyard({"run", "true", "--size"}).err, HasSubstr("put -- before the command"));
   EXPECT_THAT(run_gpuyard({"report", source_directory() / "tests/fleet/samples/record-1.json"}).err,
               HasSubstr("go to `gpuyard fleet compare`"));
-  EXPECT_THAT(run_gpuyard({"help", "fleet", "compare"}).out, HasSubstr("must be (default: 10)"));
+  EXPECT_THAT(run_gpuyard({"help", "fleet", "prove"}).out, HasSubstr("at once (default: 256)"));
 }
 
 /// An Obstacle is why a command cannot succeed on the test's system, and how it must end there.

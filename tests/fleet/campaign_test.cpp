@@ -123,7 +123,7 @@ TEST_F(Campaign, RepeatingANodeAloneDoesNotForgiveItsLinks) {
   run("gpu[1-6]");
   const std::string alone = run("gpu3", {"gpu3"});
   EXPECT_THAT(alone, HasSubstr("UNKNOWN: "));
-  EXPECT_THAT(alone, HasSubstr("resume with both of its ends"));
+  EXPECT_THAT(alone, HasSubstr("resume the run with both of its nodes"));
   slow_ = "";
   EXPECT_THAT(run("gpu[1-6]"), HasSubstr("PASS: 6 nodes passed"));
 }

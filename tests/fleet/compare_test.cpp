@@ -39,6 +39,14 @@ TEST_F(Compare, AHealthyFleetPasses) {
   EXPECT_THAT(outcome.out, HasSubstr("PASS: 32 nodes passed, with no outlier.\n"));
 }
 
+TEST_F(Compare, TheReportBreaksAHostListOnlyBetweenItsNames) {
+  fleet_.fill(12, [](int number, Proof& proof) {
+    if (number == 3 || number == 7) scale(proof, "fp64", 0.85);
+  });
+  compare({"--html", out_ / "page"});
+  EXPECT_THAT(out_.read("page"), HasSubstr("2 of 12 nodes failed: gpu[03,<wbr>07]."));
+}
+
 TEST_F(Compare, NamesTheSlowGpusThatTheirOwnNodeCannotSee) {
   fleet_.fill(32, [](int number, Proof& proof) {
     if (number == 7) scale(proof, "fp64", 0.85);

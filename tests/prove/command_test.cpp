@@ -104,7 +104,7 @@ TEST_F(ProveDoubles, ASlowGpuFails) {
   EXPECT_THAT(outcome.out, HasSubstr("70% of its peers'"));
 
   EXPECT_THAT(prove_on({{.name = "AMD Instinct MI210"}}, {"--check", "memory-bandwidth"}).out,
-              HasSubstr("of the published 1600"));
+              HasSubstr("of the published peak of 1600"));
 }
 
 TEST_F(ProveDoubles, ACrashFailsThatCheckAndTheOthersStillRun) {

@@ -62,7 +62,7 @@ TEST(Judge, HalfSpeedFailsAgainstThePublishedPeakEvenIfAllAreSlow) {
   EXPECT_EQ(judged(node_of({mi210}), "memory-bandwidth", {1350}).verdict, Verdict::pass);
   const Proof slow = judged(node_of({mi210, mi210}), "memory-bandwidth", {675, 675});
   EXPECT_EQ(slow.verdict, Verdict::fail);
-  EXPECT_THAT(slow.summary, HasSubstr("675 GB/s is 42% of the published 1600"));
+  EXPECT_THAT(slow.summary, HasSubstr("675 GB/s is 42% of the published peak of 1600"));
 }
 
 TEST(Judge, AnUnlistedModelFailsAgainstItsPeersButDoesNotPassByThem) {

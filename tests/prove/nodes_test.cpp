@@ -219,7 +219,7 @@ TEST_F(SyntheticHost, AnApuTakesOnlyWhatTheHostCanSpare) {
                  "/proc/meminfo");
   const Outcome outcome =
       prove_on({{.memory_bytes = 16U << 20U, .integrated = true}}, {"--check", "memory-integrity"});
-  EXPECT_THAT(results(), ElementsAre(HasSubstr("held in 2 MiB of 16 MiB"))) << outcome;
+  EXPECT_THAT(results(), ElementsAre(HasSubstr("intact from 2 MiB of 16 MiB"))) << outcome;
   EXPECT_THAT(gaps("memory-integrity"), SizeIs(1));
 }
 

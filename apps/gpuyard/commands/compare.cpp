@@ -85,8 +85,8 @@ void compare(Command& program) {
                   "Exit status: 0 faster or same, 1 slower, 2 refused, 3 no verdict.\n"
                   "The records of `gpuyard prove` go to `gpuyard fleet compare`.");
   auto& arguments = command.arguments<Arguments>();
-  command.option("A", arguments.a, "The run record of the baseline").required();
-  command.option("B", arguments.b, "The run record to compare with the baseline").required();
+  command.option("OLD", arguments.a, "The run record of the baseline").required();
+  command.option("NEW", arguments.b, "The run record to compare with the baseline").required();
   command
       .option("--margin", arguments.margin_percent,
               "Count times that differ by less than this as the same")

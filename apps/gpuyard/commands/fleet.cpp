@@ -85,7 +85,8 @@ std::unique_ptr<Scheduler> make_scheduler(ProveArguments& arguments) {
   }
   if (arguments.slurm) return slurm_scheduler(slurm);
   if (kubernetes.image.empty()) {
-    throw InputError("name an --image that holds gpuyard and the GPUs' runtime, HIP or OpenCL");
+    throw InputError(
+        "name an --image that holds gpuyard and the GPUs' runtime: HIP, CUDA or OpenCL");
   }
   return kubernetes_scheduler(kubernetes);
 }

@@ -153,7 +153,7 @@ int measure(const Arguments& arguments, const Output& output) {
 
 void run(Command& program) {
   Command command = program.add(
-      "run", "Run a command, under locked clocks if asked, and say whether to trust its timing",
+      "run", "Run a command, lock clocks if asked, and judge its timing",
       "  gpuyard run -- ./benchmark\n"
       "  gpuyard run --lock base --gpus 0 --repeat 10 --record a.json -- ./benchmark --size "
       "4096\n\n"

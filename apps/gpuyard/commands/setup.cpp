@@ -47,7 +47,8 @@ std::string plan_text(const setup::SetupPlan& plan) {
 
 int run_setup(SetupArguments& arguments, const Output& output) {
   if (arguments.file && !arguments.script)
-    throw InputError(fmt::format("'{}': only --script takes a file", *arguments.file));
+    throw InputError(
+        fmt::format("'{}' is not an option; a file name must follow --script", *arguments.file));
   const Root root = arguments.host.root();
   if ((arguments.apply || arguments.undo) && !root.is_live()) {
     throw InputError(

@@ -66,7 +66,7 @@ std::string sparkline(std::span<const Sample::Value> values, double top) {
 std::string status_table(const std::vector<clock_lock::ClockStatus>& gpus,
                          const std::vector<Gpu>& visible) {
   if (gpus.empty()) return "No GPU is visible to this job.\n";
-  Table table({">#", "pci", "name", "can be", "MHz", "settings", "how"});
+  Table table({">#", "pci", "name", "lock type", "MHz", "settings", "method"});
   std::string notices;
   for (const auto& status : gpus) {
     const auto place = std::ranges::find(visible, status.gpu.pci, &Gpu::pci);

@@ -92,7 +92,7 @@ std::string diagnosis_text(const Diagnosis& diagnosis, std::string_view subject)
   tally(diagnosis, Severity::error, parts);
   tally(diagnosis, Severity::warning, parts);
   if (!diagnosis.unchecked.empty())
-    parts.push_back(counted(diagnosis.unchecked.size(), "check") + " not made");
+    parts.push_back(counted(diagnosis.unchecked.size(), "check") + " unknown");
   if (parts.empty()) parts.emplace_back("no fault found");
   if (!diagnosis.not_covered.empty()) {
     parts.push_back(counted(diagnosis.not_covered.size(), "check") + " not covered");

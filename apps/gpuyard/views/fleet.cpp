@@ -20,7 +20,7 @@ constexpr std::size_t max_lines = 40;
 
 std::string groups_table(const Comparison& comparison) {
   if (comparison.groups.empty()) return "";
-  Table table({"check", "on", ">results", ">least", ">median", ">limit", "unit"});
+  Table table({"check", "hardware", ">results", ">lowest", ">median", ">limit", "unit"});
   for (const Group& group : comparison.groups) {
     const auto limit = std::max(group.limit, group.threshold);
     table.add({group.series.check, group.series.model, std::to_string(group.values.size()),

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/table.hpp"
 #include "base/text.hpp"
@@ -64,13 +65,16 @@ std::string causes(const Proof& proof) {
     text += fmt::format("{}: {} on {}: {}\n", to_string(result.verdict), result.name,
                         place_of(result), result.detail);
   }
-  for (const UntestedGpu& gpu : proof.untested) {
-    text += fmt::format("not tested: {}: {}\n", to_string(gpu.pci), gpu.reason);
-  }
+  std::map<std::string_view, std::vector<std::string>> untested;
+  for (const UntestedGpu& gpu : proof.untested) untested[gpu.reason].push_back(to_string(gpu.pci));
+  for (const auto& [reason, gpus] : untested)
+    text += fmt::format("not tested: {}: {}\n", join(gpus, ", "), reason);
   for (const Finding& finding : proof.diagnosis.findings) {
     if (finding.severity == Severity::info) continue;
-    text += fmt::format("{}: {}: {} (`gpuyard doctor` has the fix)\n", to_string(finding.severity),
-                        finding.id, printable(finding.evidence));
+    const std::string device = finding.gpu ? to_string(*finding.gpu) : finding.nic.value_or("");
+    text += fmt::format(
+        "{}: {}: {}{} (`gpuyard doctor` has the fix)\n", to_string(finding.severity), finding.id,
+        device.empty() ? "" : printable(device) + ": ", printable(finding.evidence));
   }
   for (const CoverageLine& gap : coverage_lines(proof)) {
     text += fmt::format("not covered: {}: {}.{}\n", gap.id, printable(gap.reason),

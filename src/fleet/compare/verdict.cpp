@@ -174,8 +174,9 @@ Comparison compare(const Fleet& fleet, const CompareOptions& options) {
   Comparison comparison{.fleet = &fleet};
   for (const Node& node : fleet.nodes) {
     NodeOutcome& outcome = comparison.nodes.emplace_back(NodeOutcome{&node, Verdict::pass});
-    outcome.worsen(node.verdict,
-                   node.summary.empty() ? "its record has this verdict" : node.summary);
+    outcome.worsen(node.verdict, node.summary.empty()
+                                     ? "its record gives this verdict, and no reason"
+                                     : node.summary);
     for (const std::string& doubt : node.doubts) outcome.worsen(Verdict::unknown, doubt);
     for (const auto id : node.not_covered) {
       comparison.not_covered[std::string(id)].push_back(node.host);

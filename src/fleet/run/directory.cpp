@@ -169,17 +169,19 @@ void RunDirectory::set_aside(const std::set<std::string>& hosts) const {
   for (const std::string& host : hosts) {
     for (const char* name : {"record.json", "report.html", proving::blame::archive_name})
       rename_to_earlier(node_directory(host) / name);
-    save_unfinished(host, "--again set its results aside");
+    save_unfinished(host,
+                    "--again superseded its earlier results, and the new run has not finished");
   }
   for (const LinkResult& link : links()) {
     if (link.verdict == Verdict::unknown ||
         (!hosts.contains(link.from) && !hosts.contains(link.to)))
       continue;
     rename_to_earlier(link_file(link.from, link.to));
-    save({.from = link.from,
-          .to = link.to,
-          .round = link.round,
-          .detail = "--again set it aside; resume with both of its ends among the nodes"});
+    save(
+        {.from = link.from,
+         .to = link.to,
+         .round = link.round,
+         .detail = "--again superseded its earlier result; resume the run with both of its nodes"});
   }
 }
 

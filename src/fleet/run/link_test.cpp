@@ -89,7 +89,7 @@ LinkResult test_one_path(Agent& agent, const Peer& peer, double seconds) {
       result.transport = ucx_over_tcp_transport;
     result.outward_gb_per_s = outward;
     result.inward_gb_per_s = inward;
-    result.detail = format_bytes(block_bytes) + " went and came back intact";
+    result.detail = format_bytes(block_bytes) + " were written and read back intact";
   } catch (const Error& error) {
     result.verdict = Verdict::fail;
     result.detail = error.what();

@@ -197,7 +197,7 @@ void prove_links(const Campaign& campaign, const std::vector<Candidate>& candida
   for (std::size_t number = count + 1; !campaign.interrupted(); ++number) {
     const Round round = planner.deciding(number);
     if (round.empty()) return;
-    run_round(campaign, round, "one more round for the nodes that are still in doubt");
+    run_round(campaign, round, "one more round for the nodes that are still undecided");
   }
 }
 

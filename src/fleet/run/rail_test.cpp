@@ -83,7 +83,7 @@ LinkResult test_rail(transfer::Agent& agent, const transfer::Peer& peer, const R
         median(end.pair.measure(rdma::verbs::rdma_read, returned, remote, seconds, verify_read));
     result.outward_gb_per_s = outward;
     result.verdict = Verdict::pass;
-    result.detail = format_bytes(rdma::block_bytes) + " went and came back intact";
+    result.detail = format_bytes(rdma::block_bytes) + " were written and read back intact";
     if (rail.peak_gb_per_s) result.threshold = least_fraction_of_peak * *rail.peak_gb_per_s;
   } catch (const Error& error) {
     result.detail = error.what();

@@ -108,7 +108,10 @@ std::string evidence_of(const Proof& proof, const Suspect& suspect) {
   for (const auto& [check, count] : counts) {
     pieces.push_back(fmt::format("{} of {}", counted(count, "failed result"), check));
   }
-  for (const std::string& id : suspect.findings) pieces.push_back("the error " + id);
+  if (!suspect.findings.empty()) {
+    pieces.push_back(fmt::format("the {} {}", suspect.findings.size() == 1 ? "finding" : "findings",
+                                 join(suspect.findings, " and ")));
+  }
   return join(pieces, ", ");
 }
 

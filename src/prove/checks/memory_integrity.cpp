@@ -54,10 +54,11 @@ CheckOutput run(const Trial& trial) {
     }
   }
   const DeviceInfo& info = subject.device.info();
-  CheckOutput output{.samples = {static_cast<double>(bytes) / (1U << 30U)},
-                     .verified = fmt::format("{} patterns held in {} of {}", patterns.size(),
-                                             format_bytes(bytes), format_bytes(info.memory_bytes)),
-                     .doubt = subject.too_little_memory(bytes).value_or("")};
+  CheckOutput output{
+      .samples = {static_cast<double>(bytes) / (1U << 30U)},
+      .verified = fmt::format("{} patterns were read back intact from {} of {}", patterns.size(),
+                              format_bytes(bytes), format_bytes(info.memory_bytes)),
+      .doubt = subject.too_little_memory(bytes).value_or("")};
   if (trial.smoke) {
     output.gaps.push_back({"the smoke level tests little of the memory", "Run --level standard."});
   } else if (output.doubt.empty() && info.device_class == DeviceClass::gpu &&

@@ -91,8 +91,7 @@ PortChoice choose_ports(const Root& root, const Inventory& inventory,
         continue;
       if (!has_reliable_connections(root, name)) {
         choice.notes.push_back(fmt::format(
-            "{} was not tested: it has no reliable-connection queue pairs of InfiniBand's kind.",
-            name.text()));
+            "{} was not tested: it offers no reliable-connection (RC) queue pairs.", name.text()));
       } else if (!routed.empty() && carries_any(root, name, routed)) {
         choice.notes.push_back(
             fmt::format("{} was not tested: it carries the default route. `--nic all` includes it.",

@@ -116,11 +116,12 @@ Html draw_heat_map(const Comparison& comparison) {
   }
   if (has_folded) map.add("<details><summary>More nodes that passed</summary>{}</details>", folded);
   map.add(
-      "<p class=faint>A node's slowest device, in percent of the fleet's median. Darker is "
-      "slower, red failed, amber is unknown, and an empty cell was not run.");
+      "<p class=faint>Each number is the speed of the node's slowest device, in percent of the "
+      "fleet's median. A red cell failed, an amber cell is unknown, and an empty cell was not "
+      "run.");
   if (shown.size() < comparison.nodes.size()) {
-    map.add(" These are {} of {} nodes, those that did not pass first.", shown.size(),
-            comparison.nodes.size());
+    map.add(" The map shows {} of the {} nodes, starting with those that did not pass.",
+            shown.size(), comparison.nodes.size());
   }
   return map.add("</p>");
 }

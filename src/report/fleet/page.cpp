@@ -64,29 +64,31 @@ Html nodes(const Comparison& comparison) {
   return table_of({"Verdict", "Hosts", "Cause"}, node_problems(comparison),
                   [](const NodeProblem& one) {
                     return Html("<tr>{}<td>{}</td><td>{}</td></tr>", verdict_cell(one.verdict),
-                                one.hosts, one.cause);
+                                breakable(one.hosts), one.cause);
                   });
 }
 
 Html drift(const Comparison& comparison) {
-  return table_of({"Property", "Of", "Values"}, comparison.drift, [](const Drift& one) {
-    Html values = first_of(one.variants, max_rows, [&](const Drift::Variant& variant) {
-      return Html(&variant == one.variants.data() ? "<p>{} <span class=faint>{}</span></p>"
-                                                  : "<p><b class=\"toned unknown\">{}</b> {}</p>",
-                  variant.value, hosts_of(variant));
-    });
-    if (one.baseline)
-      values.add("<p>{} <span class=faint>in the baseline</span></p>", *one.baseline);
-    return Html("<tr><td class=tight>{}</td><td>{}</td><td>{}</td></tr>", one.property,
-                one.model.empty() ? "the host" : one.model, values);
-  });
+  return table_of(
+      {"Property", "Hardware", "Values and their hosts"}, comparison.drift, [](const Drift& one) {
+        Html values = first_of(one.variants, max_rows, [&](const Drift::Variant& variant) {
+          return Html(&variant == one.variants.data()
+                          ? "<p>{} <span class=faint>{}</span></p>"
+                          : "<p><b class=\"toned unknown\">{}</b> {}</p>",
+                      variant.value, breakable(hosts_of(variant)));
+        });
+        if (one.baseline)
+          values.add("<p>{} <span class=faint>in the baseline</span></p>", *one.baseline);
+        return Html("<tr><td class=tight>{}</td><td>{}</td><td>{}</td></tr>", one.property,
+                    one.model.empty() ? "the host" : one.model, values);
+      });
 }
 
 Html hosts_by_id(const char* heading,
                  const std::map<std::string, std::vector<std::string>>& hosts) {
   return table_of({heading, "Hosts"}, hosts, [](const auto& one) {
     return Html("<tr><td class=tight>{}</td><td>{}</td></tr>", one.first,
-                compress_host_list(one.second));
+                breakable(compress_host_list(one.second)));
   });
 }
 
@@ -114,10 +116,10 @@ std::string comparison_page(const Comparison& comparison) {
   for (const Html& part :
        {section("Parts to check", parts(comparison)),
         section("Other nodes that did not pass", nodes(comparison)),
-        section("Doubts", paragraphs(comparison.doubts)),
+        section("What could not be judged", paragraphs(comparison.doubts)),
         section("Nodes by check", draw_heat_map(comparison)), section("Drift", drift(comparison)),
         section("Outliers", outliers(comparison)),
-        section("The doctor's findings", hosts_by_id("Finding", comparison.findings)),
+        section("Health findings", hosts_by_id("Finding", comparison.findings)),
         section("Not covered", hosts_by_id("Check", comparison.not_covered)),
         section("Distributions", distributions(comparison)),
         section("Notes", paragraphs(comparison.notes))}) {

@@ -18,6 +18,16 @@ Html section(std::string_view title, const Html& body) {
   return body.markup().empty() ? Html() : Html("<h2>{}</h2>\n{}\n", title, body);
 }
 
+Html breakable(std::string_view text) {
+  Html html;
+  for (bool first = true; const std::string_view piece : split(text, ',')) {
+    if (!first) html.add(piece.starts_with(' ') ? "," : ",<wbr>");
+    html.add("{}", piece);
+    first = false;
+  }
+  return html;
+}
+
 Html verdict_cell(Verdict verdict) {
   return Html(R"(<td class="toned tight {0}">{0}</td>)", to_string(verdict));
 }
@@ -26,7 +36,7 @@ Html verdict_panel(Verdict verdict, std::string_view subject, std::string_view s
                    const std::vector<std::string>& facts) {
   return Html(R"(<header class="verdict {}"><h1>{}: {}</h1><p>{}</p><p class="faint">{}</p></header>
 )",
-              to_string(verdict), to_upper(to_string(verdict)), subject, summary,
+              to_string(verdict), to_upper(to_string(verdict)), subject, breakable(summary),
               join(facts, " · "));
 }
 

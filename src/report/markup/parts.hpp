@@ -15,6 +15,9 @@ Html table(std::initializer_list<const char*> headings, const Html& rows);
 /// Returns nothing if the body is empty.
 Html section(std::string_view title, const Html& body);
 
+/// Lets the browser break `text` after each comma, so that it never splits a name of a host list.
+Html breakable(std::string_view text);
+
 Html verdict_cell(Verdict verdict);
 
 Html verdict_panel(Verdict verdict, std::string_view subject, std::string_view summary,

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 
 #include "base/text.hpp"
@@ -31,11 +32,12 @@ Html heading(const Proof& proof) {
 Html parts_to_check(const Proof& proof) {
   Html rows;
   for (const blame::Suspect& suspect : blame::find_suspects(proof)) {
-    rows.add("<tr><td><b>{}</b><p class=faint>{}</p></td><td class=tight>{}</td><td>{}</td></tr>\n",
-             suspect.part.name, suspect.or_else(), suspect.part.serial.value_or("-"),
-             suspect.evidence);
+    rows.add(
+        "<tr><td><span class=part>{}</span><p class=faint>{}</p></td><td "
+        "class=tight>{}</td><td>{}</td></tr>\n",
+        suspect.part.name, suspect.or_else(), suspect.part.serial.value_or("-"), suspect.evidence);
   }
-  return table({"Part", "Serial", "Explains"}, rows);
+  return table({"Part", "Serial", "Evidence"}, rows);
 }
 
 Html problems(const Proof& proof) {
@@ -57,7 +59,12 @@ Html problems(const Proof& proof) {
                          : verdict_cell(Verdict::unknown),
              join(gpus, ", "), cause.second);
   }
-  return table({"Verdict", "Device", "Check", "Cause"}, rows);
+  Html shown = table({"Verdict", "Device", "Check", "Cause"}, rows);
+  if (!repeated.empty()) {
+    shown.add(R"(<p class=faint>"Every result", below, lists {} with the same cause.</p>)",
+              counted(repeated.size(), "more failed pair"));
+  }
+  return shown;
 }
 
 Html findings(const Proof& proof) {
@@ -66,15 +73,15 @@ Html findings(const Proof& proof) {
     const bool error = finding.severity == Severity::error;
     rows.add(
         "<tr><td class=\"toned tight {}\">{}</td><td class=tight>{}<p class=faint>{}</p></td>"
-        "<td>{}<p class=faint>{}</p></td><td class=verbatim>{}</td></tr>\n",
+        "<td>{}<p class=faint>{}</p></td><td class=verbatim>{}</td><td class=tight>{}</td></tr>\n",
         error                                   ? "fail"
         : finding.severity == Severity::warning ? "unknown"
                                                 : "",
         to_string(finding.severity), finding.id,
         finding.gpu ? to_string(*finding.gpu) : finding.nic.value_or(""), finding.evidence,
-        finding.consequence, finding.fix);
+        finding.consequence, finding.fix, finding.action ? to_string(*finding.action) : "-");
   }
-  return table({"Severity", "Finding", "Evidence", "Fix"}, rows);
+  return table({"Severity", "Finding", "Evidence", "Fix", "Action"}, rows);
 }
 
 Html gaps(const Proof& proof) {
@@ -92,7 +99,7 @@ Html covered_faults(const Proof& proof) {
     rows.add("<tr><td>{}</td><td class=\"tight {}\">{}</td><td>{}</td></tr>\n", one.name,
              one.covered == "no" ? "faint" : "", one.covered, join(one.checks, ", "));
   }
-  return table({"Class of fault", "Covered", "By"}, rows);
+  return table({"Class of fault", "Covered", "Checks"}, rows);
 }
 
 Html clock_table(const Proof& proof) {
@@ -116,7 +123,11 @@ Html clock_table(const Proof& proof) {
 Html charts(const Proof& proof) {
   if (proof.checks.empty()) return {};
   Html cards;
-  for (const auto& results : group_by_check(proof)) {
+  auto checks = group_by_check(proof);
+  std::ranges::stable_partition(checks, [](const auto& results) {
+    return std::ranges::count(results, Verdict::fail, &CheckResult::verdict) > 0;
+  });
+  for (const auto& results : checks) {
     const Check& check = find_check(results.front()->name);
     cards.add(
         "<section class=card><h3>{} <span class=faint>{}</span></h3><p "
@@ -124,8 +135,9 @@ Html charts(const Proof& proof) {
         check.name, check.unit, check.description, draw_check(results));
   }
   return Html(
-      R"(<div class=cards>{}</div><p class=faint>A bar is the median, and the line at its end spans
-the samples. An upright line is the threshold, and a dashed one the published peak.</p>)",
+      R"(<p class=faint>Each bar shows the median, and the line at its end shows the range of the
+samples. The solid vertical line is the threshold, and the dashed one is the peak.</p>
+<div class=cards>{}</div>)",
       cards);
 }
 

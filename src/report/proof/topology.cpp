@@ -97,7 +97,7 @@ Html draw_box(const Proof& proof, const Box& box, double centre) {
     return card_of(proof.inventory, device);
   });
   if (box.units > 1) {
-    state = fmt::format("{} parts {}", box.units, state);
+    state = fmt::format("{} units: {}", box.units, state);
   } else if (first != proof.devices.end()) {
     state = fmt::format("{} {}", to_string(first->id), state);
   }
@@ -151,7 +151,8 @@ Html draw_topology(const Proof& proof) {
       R"(<svg role="img" aria-label="Topology" width="{0}" viewBox="0 0 {0} {1:.0f}">{2}</svg>)", x,
       box_top + box_height + depth + 4, drawing);
   if (!proof.inventory.links.empty()) {
-    figure.add(R"(<p class="faint">Arcs are xGMI or NVLink links; a red one failed its copy.</p>)");
+    figure.add(
+        R"(<p class="faint">Each arc is an xGMI or NVLink connection. A copy over a red arc failed.</p>)");
   }
   return figure;
 }

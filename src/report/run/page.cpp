@@ -75,13 +75,14 @@ Html gpu_table(const std::vector<MeasuredGpu>& gpus) {
   });
   Html headings;
   for (const char* heading :
-       {"lowest busy", "mean busy", "peak power", "hottest", "energy", "uncorrected"}) {
+       {"lowest busy", "mean busy", "peak power", "hottest", "energy", "uncorrected errors"}) {
     headings.add(R"(<th class="number">{}</th>)", heading);
   }
   return Html(
       R"(<h2>GPUs</h2><div class="scroll"><table><tr><th>GPU</th><th>verdict</th><th>clock</th>{}</tr>{}</table></div>)"
-      R"(<p class="faint">Below, {}red is where a busy clock did not hold, and dashes mark the power cap and the start of each run.</p>)",
-      headings, rows, has_target ? "green is the band around the dashed target of a lock, " : "");
+      R"(<p class="faint">In the charts below, red marks where a busy GPU's clock deviated. Dashed lines mark the power cap and the start of each run.{}</p>)",
+      headings, rows,
+      has_target ? " The green band is the tolerance around the locked clock." : "");
 }
 
 /// Returns "key: value, key: value" for the members of a description that have a value.

@@ -91,9 +91,10 @@ void read_files(Review& review, ResourceLine& line) {
   line.files = statement.find("file");
   if (line.files == nullptr) line.files = statement.find("files");
   if (line.files != nullptr && multiple != nullptr) {
-    review.error(multiple->place, "file-and-multiplefiles",
-                 "the line has both File= and MultipleFiles=", slurmd_stops,
-                 "Keep File= for one file a GPU, or MultipleFiles= for one GPU with several.");
+    review.error(
+        multiple->place, "file-and-multiplefiles",
+        "the line has both File= and MultipleFiles=", slurmd_stops,
+        "Keep File= if each file is a GPU, or MultipleFiles= if the files belong to one GPU.");
   }
   if (line.files == nullptr) line.files = multiple;
   if (line.files == nullptr) return;

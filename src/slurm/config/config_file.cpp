@@ -86,7 +86,7 @@ class ConfigReader {
       throw InputError(fmt::format("{}cannot read {}", included_from_, bytes.absence().detail));
     bytes_read_ += bytes->size();
     if (bytes_read_ > max_config_bytes) {
-      throw InputError(fmt::format("{} and its includes pass the limit of {}", config_.path,
+      throw InputError(fmt::format("{} and its includes exceed the limit of {}", config_.path,
                                    format_bytes(max_config_bytes)));
     }
     note_encoding(path, *bytes);

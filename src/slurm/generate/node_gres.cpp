@@ -279,7 +279,7 @@ NodeGres describe_node(const Root& root, const Examination& examination,
   if (options.type && !options.type->empty()) require_valid_type(*options.type);
   if (options.card_files && options.shards_per_unit > 0) {
     throw InputError(
-        "--shards and --card-files do not go together: Slurm miscounts the shares of a GPU that "
+        "--shards and --card-files cannot be combined: Slurm miscounts the shares of a GPU that "
         "has several files");
   }
   node::require_whole_view(examination.inventory);
