@@ -74,7 +74,7 @@ TEST_F(MatrixFiles, FaultsAreNamedWithTheirLine) {
            {general + "2 2 1\n1 1 1\n2 2 1\n", "line 4: there are more"},
            {general + "2 3 1\n1 1 4\n", "line 2: the matrix is not square"},
            {general + "2 2 2000000000\n1 1 4\n", "line 2: the header promises"},
-           {general + "2000000000 2000000000 1\n1 1 4\n", "line 2: 1 entries cannot fill"},
+           {general + "2000000000 2000000000 1\n1 1 4\n", "line 2: the matrix is singular"},
            {"%%MatrixMarket matrix coordinate real symmetric\n2 2 2\n1 2 1\n2 1 1\n",
             "line 4: a symmetric file"},
            {petsc_binary(4).substr(0, 60), "truncated"},

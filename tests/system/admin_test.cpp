@@ -145,7 +145,7 @@ TEST_F(RealSlurm, TheHealthCheckDrainsANodeWithFewerGpusThanSlurmCounts) {
       std::filesystem::perms::owner_all);
   const auto outcome =
       beside_slurm(fmt::format(R"(
-    mount --bind "${{0%/*}}/bin" /usr/local/bin
+    PATH=${{0%/*}}/bin:$PATH
     for root in {} {}; do
       ROOT=$root SLURMD_NODENAME=node1 {}/examples/slurm-health-check
       sinfo -h -o %E

@@ -78,7 +78,8 @@ void check_matrix_header(const Listing& listing) {
   const std::size_t entries = std::max(listing.promised_entries, listing.entries.size());
   if (listing.rows > std::max<std::size_t>(2 * entries, 1U << 20U)) {
     throw InputError(
-        fmt::format("{}{} entries cannot fill {} rows", listing.shape_at, entries, listing.rows));
+        fmt::format("{}the matrix is singular, because it has more rows ({}) than entries ({})",
+                    listing.shape_at, listing.rows, entries));
   }
   require_memory_for(listing.rows, entries, listing.shape_at);
 }
