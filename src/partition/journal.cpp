@@ -48,7 +48,8 @@ std::optional<Journal::Entry> Journal::read() const try {
   const Json document = Json::parse(*text, "the journal");
   require_known_schema(document, "the journal");
   return Entry{modes_from(document["before"]), modes_from(document["wanted"]),
-               document.get<std::string>("state")};
+               document.get<std::string>("state"),
+               document.get<std::optional<std::string>>("boot_id").value_or("")};
 } catch (const Error& error) {
   throw InputError(
       fmt::format("{} cannot be read: {}; remove it to go on without the earlier modes",
@@ -57,6 +58,7 @@ std::optional<Journal::Entry> Journal::read() const try {
 
 void Journal::write(const Entry& entry) const {
   const Json document = Json::document({{"state", entry.state},
+                                        {"boot_id", entry.boot_id},
                                         {"before", modes_json(entry.before)},
                                         {"wanted", modes_json(entry.wanted)}});
   replace_file(file_, document.pretty(), 0644);

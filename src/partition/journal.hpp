@@ -13,6 +13,7 @@ class Journal {
     Modes before;
     Modes wanted;
     std::string state;  ///< The state is "started", "awaits-reload", "done" or "failed".
+    std::string boot_id;
   };
 
   /// Throws Error if the directory cannot be written, or if another process holds the journal.

@@ -34,6 +34,10 @@ bool memory_differs(const Modes& now, const Modes& wanted) {
       now, [&](const auto& gpu) { return wanted.at(gpu.first).memory != gpu.second.memory; });
 }
 
+bool same_gpus(const Modes& one, const Modes& other) {
+  return std::ranges::equal(one, other, {}, &Modes::value_type::first, &Modes::value_type::first);
+}
+
 /// Returns the mode that every GPU is to have, of which `wanted` names only some.
 Modes completed(Modes modes, const Modes& wanted) {
   for (const auto& [address, mode] : wanted) {
@@ -95,13 +99,17 @@ class ModeChange {
 
   Change run(const Modes& asked) {
     // The reload that the last change waited for has reset the compute modes of other GPUs too.
-    const bool resumes = earlier_ &&
-                         (earlier_->state == "awaits-reload" || earlier_->state == "started") &&
-                         std::ranges::equal(earlier_->wanted, before_, {},
-                                            &Modes::value_type::first, &Modes::value_type::first);
-    const bool reloaded = resumes && !memory_differs(before_, earlier_->wanted);
+    const bool resumes =
+        earlier_ && (earlier_->state == "awaits-reload" || earlier_->state == "started") &&
+        same_gpus(earlier_->wanted, before_) && same_gpus(earlier_->before, before_);
+    const bool reloaded = resumes && !memory_differs(before_, earlier_->wanted) &&
+                          memory_differs(earlier_->before, earlier_->wanted);
     const Modes wanted = completed(reloaded ? earlier_->wanted : before_, asked);
-    Journal::Entry entry{resumes ? earlier_->before : before_, wanted, "started"};
+    Journal::Entry entry{resumes ? earlier_->before : before_, wanted, "started",
+                         root_.text("/proc/sys/kernel/random/boot_id").value_or("")};
+    if (resumes && earlier_->state == "awaits-reload" && earlier_->boot_id == entry.boot_id) {
+      require_no_other_request(earlier_->wanted, wanted);
+    }
     Change change{.before = before_};
     if (wanted != before_) {
       require_possible(wanted);
@@ -112,7 +120,7 @@ class ModeChange {
         throw;  // The driver may still be at work, so nothing more is written to it.
       } catch (const Error& error) {
         const std::string outcome = roll_back();
-        entry.state = "failed";
+        entry.state = memory_requested_ ? "awaits-reload" : "failed";
         journal_.write(entry);
         throw Error(fmt::format("{}. {}", error.what(), outcome));
       }
@@ -124,6 +132,19 @@ class ModeChange {
   }
 
  private:
+  /// Asking the driver for its present memory mode does not withdraw a request for another one.
+  void require_no_other_request(const Modes& requested, const Modes& wanted) const {
+    for (const auto& [address, mode] : requested) {
+      const std::string& present = before_.at(address).memory;
+      if (mode.memory == present || wanted.at(address).memory != present) continue;
+      throw Error(fmt::format(
+          "the driver will set {} on GPU {} when it is next unloaded, and cannot withdraw that "
+          "request. "
+          "Reload the driver or reboot, and then repeat this command. Nothing was changed",
+          mode.memory, to_string(address)));
+    }
+  }
+
   void require_possible(const Modes& wanted) const {
     require_one_memory_mode_per_hive(inventory_, wanted);
     const bool reloads = memory_differs(before_, wanted);

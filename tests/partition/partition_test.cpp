@@ -108,6 +108,28 @@ TEST_F(Partition, AMemoryModeIsNotDoneUntilTheDriverWasReloaded) {
   EXPECT_EQ(modes(), "SPX NPS1 1, SPX NPS1 1");
 }
 
+TEST_F(Partition, ARequestThatTheDriverStillHoldsIsNotReportedAsUndone) {
+  EXPECT_EQ(partition({"--compute", "cpx", "--memory", "nps4", "--no-reload"}).status, 3);
+  for (const Outcome& outcome : {partition({"--undo"}), partition({"--compute", "dpx"})}) {
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.err,
+                HasSubstr("will set NPS4 on GPU 0000:11:00.0 when it is next unloaded"));
+  }
+  // The request does not outlast a reboot.
+  node_->files().write("/proc/sys/kernel/random/boot_id", "the next boot");
+  EXPECT_EQ(partition({"--undo"}).status, 0);
+}
+
+TEST_F(Partition, AnInterruptedChangeIsNotCarriedOverToOtherGpus) {
+  EXPECT_EQ(partition({"--compute", "cpx"}).status, 0);
+  const std::string file = "/var/lib/gpuyard/partitions.json";
+  Json journal = Json::parse(*node_->files().root().read(file), file);
+  EXPECT_EQ(partition({"--undo"}).status, 0);
+  node_->files().write(file, journal.set("state", "started").dump());
+  EXPECT_EQ(partition({"--compute", "dpx", "--gpus", "0"}).status, 0);
+  EXPECT_EQ(modes(), "DPX NPS1 2, SPX NPS1 1");
+}
+
 TEST_F(Partition, TheHostsDriverIsReloadedForAMemoryMode) {
   const Outcome outcome =
       with_modprobe(fmt::format("[ $1 = --remove ] || echo 1 >{}", AmdgpuNode::reload_switch),

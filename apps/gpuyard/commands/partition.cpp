@@ -63,8 +63,9 @@ int run_partition(const PartitionArguments& arguments, const Output& output) {
                          : table.render();
   if (change.reload_needed) {
     text +=
-        "The new memory mode takes effect when the driver is loaded again. Reload it or reboot, "
-        "and then repeat this command.\n";
+        "The new memory mode takes effect when the driver is unloaded; a reboot does not apply "
+        "it.\n"
+        "Reload amdgpu with modprobe, and then repeat this command.\n";
   }
   output.result(Json::document({{"gpus", gpus}, {"reload_needed", change.reload_needed}}), text);
   return change.reload_needed ? exit_status(Verdict::unknown) : 0;
@@ -88,11 +89,13 @@ void partition(Command& program) {
                             .option("--memory", arguments.memory,
                                     "Set this memory mode, such as nps4, and reload the driver")
                             .value_name("MODE");
-  const Option gpus = command
-                          .option("--gpus", arguments.gpus,
-                                  "By index, UUID or PCI address, with commas (default: all)")
-                          .value_name("LIST");
-  command.flag("--no-reload", arguments.no_reload, "Leave reloading the driver to the caller");
+  const Option gpus =
+      command
+          .option("--gpus", arguments.gpus,
+                  "Change only these GPUs, by index, UUID or PCI address (default: all)")
+          .value_name("LIST");
+  command.flag("--no-reload", arguments.no_reload,
+               "Request the memory mode, and leave reloading the driver to you");
   command.flag("--undo", arguments.undo, "Set the modes from before the last change")
       .excludes(compute)
       .excludes(memory)
