@@ -88,14 +88,19 @@ int serve_node(const AgentArguments& arguments) {
 
 void declare_offer(Command& command, AgentArguments& arguments) {
   kube::AgentOptions& options = arguments.options;
-  command.option("--allocator", arguments.allocator, "How AMD's GPUs reach pods")
+  command
+      .option("--allocator", arguments.allocator,
+              "Offer AMD's GPUs through the device plugin, through DRA, or not at all")
       .one_of({"plugin", "dra", "none"});
   command
       .option("--resource-naming-strategy,--resource_naming_strategy", arguments.naming,
-              "amd.com/gpu for all, or a name for each kind of partition")
+              "Offer all GPUs as amd.com/gpu, or give each kind of partition its own name")
       .one_of({"single", "mixed"});
-  command.flag("--name-per-model", options.name_per_model, "Offer amd.com/mi210, and so on");
-  command.option("--exclude", options.exclude, "Offer none of these: PCI address, UUID or index")
+  command.flag("--name-per-model", options.name_per_model,
+               "Give each model its own resource name, such as amd.com/mi210");
+  command
+      .option("--exclude", options.exclude,
+              "Do not offer these GPUs, given by PCI address, UUID or index")
       .value_name("LIST")
       .comma_separated();
   command.option("--replicas", options.replicas, "Let this many containers share each device")
@@ -103,11 +108,14 @@ void declare_offer(Command& command, AgentArguments& arguments) {
       .between(1, kube::max_replicas);
   command.flag("--cdi", options.cdi, "Hand over AMD's GPUs by CDI name, not as device files");
   command.flag("--require-clean", options.require_clean,
-               "Keep a GPU with leftover processes or memory from the next pod");
-  command.option("--idle-memory", options.idle_memory_mib, "What a clean GPU may have in use")
+               "Withhold a GPU while it has leftover processes or memory");
+  command
+      .option("--idle-memory", options.idle_memory_mib,
+              "Count a GPU as clean with up to this much memory in use")
       .value_name("MIB")
       .between(0, 1e9);
-  command.option("--pulse", arguments.poll_interval_seconds, "Time between checks of health")
+  command
+      .option("--pulse", arguments.poll_interval_seconds, "Check the GPUs' health at this interval")
       .value_name("SECONDS")
       .between(0.05, 3600);
 }
@@ -115,22 +123,33 @@ void declare_offer(Command& command, AgentArguments& arguments) {
 void declare_reports(Command& command, AgentArguments& arguments) {
   kube::AgentOptions& options = arguments.options;
   command.flag("--no-labels", arguments.no_labels, "Set no GPU labels");
-  command.option("--labels", options.label_kinds, "Only these of AMD's labels, such as vram")
+  command
+      .option("--labels", options.label_kinds,
+              "Set only these of AMD's labels, such as vram,family")
       .value_name("LIST")
       .comma_separated();
   command.flag("--feature-labels", options.feature_labels,
                "Also set the labels of Node Feature Discovery that DeviceConfigs select by");
   command.flag("--no-condition", arguments.no_condition, "Write no condition and no events");
-  command.option("--owner", options.owner, "Keeps the labels of two agents on one node apart")
+  command
+      .option("--owner", options.owner,
+              "Own the labels under this name, so that two agents can share a node")
       .value_name("NAME");
-  command.flag("--remove", arguments.remove, "Take labels, condition and slices away, and exit");
-  command.option("--metrics", options.metrics_address, "Serve /metrics; on loopback without an IP")
+  command.flag("--remove", arguments.remove,
+               "Remove the agent's labels, conditions and ResourceSlices, and exit");
+  command
+      .option("--metrics", options.metrics_address,
+              "Serve /metrics here; a bare port is on loopback")
       .value_name("[IP:]PORT");
-  command.option("--metrics-prefix", options.metrics_prefix, "Put this before AMD's names")
+  command
+      .option("--metrics-prefix", options.metrics_prefix,
+              "Put this prefix before the names of AMD's metrics")
       .value_name("TEXT");
-  command.option("--cluster-name", options.cluster_name, "The metrics' label cluster_name")
+  command
+      .option("--cluster-name", options.cluster_name,
+              "Give the metrics' label cluster_name this value")
       .value_name("NAME");
-  command.option("--probes", options.probes_address, "Serve /healthz and /readyz")
+  command.option("--probes", options.probes_address, "Serve /healthz and /readyz here")
       .value_name("[IP:]PORT");
 }
 
@@ -141,32 +160,41 @@ void declare_requests(Command& command, AgentArguments& arguments) {
   command.flag("--test-runner", options.test_runner, "Run prove when the Node asks for a test");
   command.flag("--test-unhealthy", options.test_unhealthy,
                "Run prove on a GPU that turns unhealthy");
-  command.option("--journal-dir", arguments.journal_directory, "Where to journal changes of modes")
+  command
+      .option("--journal-dir", arguments.journal_directory,
+              "Journal changes of partition modes in this directory")
       .value_name("DIR");
-  command.option("--record-dir", arguments.record_directory, "Where to keep the tests' records")
+  command
+      .option("--record-dir", arguments.record_directory,
+              "Keep the records of tests in this directory")
       .value_name("DIR");
 }
 
 void declare_places(Command& command, AgentArguments& arguments) {
-  command.option("--root", arguments.root, "Where the host's / is mounted, or a snapshot of it")
+  command
+      .option("--root", arguments.root, "Read the host where its / is mounted, or from a snapshot")
       .value_name("DIR|ARCHIVE");
-  command.option("--node-name", arguments.options.node_name, "Default: NODE_NAME, or the host name")
+  command
+      .option("--node-name", arguments.options.node_name,
+              "Report on this Node (default: NODE_NAME, or the host name)")
       .value_name("NAME");
   command
       .option("--kubeconfig", arguments.options.kubeconfig,
-              "Default: KUBECONFIG, ~/.kube/config, or the pod's account")
+              "Use this kubeconfig (default: KUBECONFIG, ~/.kube/config or the pod's account)")
       .value_name("FILE");
-  command.option("--kubelet-dir", arguments.kubelet_directory, "kubelet's directory")
+  command
+      .option("--kubelet-dir", arguments.kubelet_directory,
+              "Use this directory as kubelet's --root-dir")
       .value_name("DIR");
   command
       .option("--plugin-dir", arguments.plugin_directory,
-              "Default: /var/lib/kubelet/device-plugins")
+              "Register the plugin here (default: /var/lib/kubelet/device-plugins)")
       .value_name("DIR");
   command
       .option("--pod-resources-dir", arguments.pod_resources_directory,
-              "Default: pod-resources in kubelet's")
+              "Find kubelet's pod-resources socket here (default: below --kubelet-dir)")
       .value_name("DIR");
-  command.option("--cdi-dir", arguments.cdi_directory, "Where to write CDI specs")
+  command.option("--cdi-dir", arguments.cdi_directory, "Write CDI specs into this directory")
       .value_name("DIR");
 }
 

@@ -33,7 +33,7 @@ std::optional<kube_api::Client> connect(const AgentOptions& options, const std::
     return kube_api::Client(kube_api::load_config(options.kubeconfig)).stopped_by(stop);
   } catch (const Unavailable& error) {
     if (options.allocator == Allocator::dra) throw;
-    log_line(fmt::format("going on without labels, condition and events: {}", error.what()));
+    log_line(fmt::format("the agent sets no labels, conditions or events: {}", error.what()));
     return std::nullopt;
   }
 }
@@ -100,7 +100,9 @@ class Agent {
     const AgentOptions& options = context_.options;
     HostState host = (host_ ? *host_ : host_.emplace(context_.root, options)).poll();
     if (!host.scan) return;
-    if (auto facts = reporter_ ? reporter_->node(Deadline::after(Seconds(0))) : std::nullopt) {
+    // The first poll gives the API server a moment, so that a healthy start logs no failure.
+    const Deadline listed = Deadline::after(Seconds(last_scan_ ? 0 : 1));
+    if (auto facts = reporter_ ? reporter_->node(listed) : std::nullopt) {
       node_ = std::move(facts);
     }
     const NodeFacts node = node_.value_or(NodeFacts{});
@@ -128,15 +130,19 @@ class Agent {
     const AgentOptions& options = context_.options;
     std::vector<Holding> holdings;
     if (!node_state.devices.empty() && !finding_tenants_.attempt([&] {
-          holdings = list_holdings(options.pod_resources_directory);
+          listed_holdings_ = holdings = list_holdings(options.pod_resources_directory);
         }) &&
         !reading_checkpoint_.attempt(
             [&] { holdings = read_checkpoint(options.find_plugin_directory()); })) {
       for (Device& device : node_state.devices) device.withheld = reading_checkpoint_.failure();
       return;
     }
+    // While kubelet restarts, its last answer is better than its checkpoint, which lacks the DRA
+    // claims and keeps pods that have ended. No pod can have got a device under an old name since.
     if (options.allocator != Allocator::none)
-      withhold_renamed_devices(node_state, holdings, options.replicas);
+      withhold_renamed_devices(node_state, listed_holdings_.value_or(holdings), options.replicas);
+    if (listed_holdings_ && !finding_tenants_.failure().empty())
+      holdings.insert(holdings.end(), listed_holdings_->begin(), listed_holdings_->end());
     const auto tenants = tenants_of(holdings, node_state);
     // Partitions must not change under a test, nor a test start on GPUs that are about to change.
     const bool testing = tests_.is_busy();
@@ -241,7 +247,8 @@ class Agent {
   Context context_;
   std::optional<HostWatch> host_;
   std::shared_ptr<const InventoryScan> last_scan_;
-  std::optional<NodeFacts> node_;  ///< This is the Node as it was last seen.
+  std::optional<NodeFacts> node_;                        ///< This is the Node as it was last seen.
+  std::optional<std::vector<Holding>> listed_holdings_;  ///< kubelet has last answered with these.
   bool said_waiting_ = false;
   PartitionSetter partitions_{context_.root, context_.options};
   TestRunner tests_{context_.root, context_.options};
@@ -275,7 +282,7 @@ void check_options(const AgentOptions& options) {
   };
   if (!is_name(options.node_name, 253)) {
     throw InputError(
-        fmt::format("'{}' cannot be a Node's name; give --node-name", options.node_name));
+        fmt::format("'{}' is not a valid Node name; give --node-name", options.node_name));
   }
   if (!is_name(options.owner, 56)) {
     throw InputError("--owner takes up to 56 lower-case letters, digits, '.' and '-'");
@@ -289,7 +296,8 @@ void check_options(const AgentOptions& options) {
   (void)telemetry::prometheus_text({}, options.metrics_prefix);
   for (const auto& kind : options.label_kinds) {
     if (std::ranges::count(label_kinds(), kind) > 0) continue;
-    log_line(fmt::format("there is no label {}; there are {}", kind, join(label_kinds(), ", ")));
+    log_line(fmt::format("--labels ignores '{}', which is not one of {}", kind,
+                         join(label_kinds(), ", ")));
   }
   if (options.allocator == Allocator::dra && options.replicas > 1) {
     log_line("--replicas does not apply to DRA, where pods share a GPU by sharing its claim");

@@ -147,9 +147,10 @@ TEST_F(TestRequests, AGpuThatFailsIsWithheldThroughARestartUntilItPasses) {
   EXPECT_NE(failed.action, "none");
   EXPECT_THAT(failed.record, StartsWith(scratch_.path()));
 
+  // The Node keeps only the last result, which may be of a test that left this GPU out.
   runner_.emplace(Root::live(), options_);
-  NodeFacts facts = node_with(TestRequest{"a"});
-  write_message(facts.annotations, failed);
+  NodeFacts facts = node_with(TestRequest{"later"});
+  write_message(facts.annotations, TestResult{"later", Verdict::unknown});
   const NodeState restarted = run_test(facts);
   EXPECT_TRUE(restarted.test_results.empty());
   EXPECT_TRUE(restarted.devices[0].available());

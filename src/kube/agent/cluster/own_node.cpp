@@ -139,7 +139,7 @@ OwnNode::OwnNode(const kube_api::Client& client, const AgentOptions& options,
 kube_api::Object OwnNode::object() const {
   if (auto node = mirror_.find("", name_)) return node;
   if (!mirror_.served()) throw Unavailable("the API server has not answered");
-  throw Unavailable(fmt::format("there is no Node {}; is --node-name right?", name_));
+  throw Unavailable(fmt::format("there is no Node {}; check --node-name", name_));
 }
 
 std::optional<NodeFacts> OwnNode::facts(Deadline deadline) const {
@@ -255,7 +255,8 @@ void OwnNode::post_events(const std::vector<Finding>& findings) {
   }
   std::erase_if(announced_, [&](const auto& entry) {
     if (present.contains(entry.first)) return false;
-    post_event("Normal", reason_of(entry.second) + "Resolved", entry.first + " is over");
+    post_event("Normal", reason_of(entry.second) + "Resolved",
+               entry.first + " is no longer present");
     return true;
   });
 }

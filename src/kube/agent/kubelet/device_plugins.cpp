@@ -31,7 +31,9 @@ class Endpoint {
       : socket_(context.options.find_plugin_directory() / socket_name_of(resource)),
         kubelet_(socket_.parent_path() / "kubelet.sock"),
         kubelet_identity_(identity_of(kubelet_)) {
-    if (kubelet_identity_.empty()) throw Unavailable(kubelet_.native() + " is not there");
+    if (kubelet_identity_.empty())
+      throw Unavailable(kubelet_.native() +
+                        " does not exist; start kubelet, or check --plugin-dir");
     server_.emplace(socket_, make_plugin_service(context, resource, [this](bool begins) {
                       ++(begins ? watches_begun_ : watches_ended_);
                     }));

@@ -17,6 +17,7 @@ namespace {
 constexpr Seconds test_timeout{1800};
 constexpr std::size_t max_record_bytes = std::size_t{16} << 20U;
 constexpr std::size_t max_results_kept = 16;
+constexpr const char* failures_file = "failed-gpus.json";
 
 std::string list_of(const std::set<PciAddress>& gpus) {
   std::vector<std::string> names;
@@ -62,9 +63,11 @@ TestResult prove(const Root& root, const std::filesystem::path& program, const s
   if (!text) throw Error(fmt::format("prove {}: {}", run.status.describe(), trim(run.err)));
   const Json record = Json::parse(*text, file.native());
   const Verdict verdict = parse_verdict(record.get<std::string>("verdict"));
+  auto summary = record.get<std::string>("summary");
+  if (summary.ends_with('.')) summary.pop_back();  // Whoever quotes it adds more.
   return {.verdict = run.status.ok() ? verdict : worse(verdict, Verdict::unknown),
           .action = action_of(record),
-          .message = record.get<std::string>("summary"),
+          .message = std::move(summary),
           .record = file};
 } catch (const std::exception& error) {
   return {.action = "none", .message = fmt::format("the test could not be run: {}", error.what())};
@@ -90,12 +93,28 @@ void TestRunner::update(NodeState& node_state, const NodeFacts& node,
   node_state.test_results = results_;
 }
 
-/// A GPU that failed the last test stays withheld through a restart of the agent.
+/// A GPU that has failed a test stays withheld through a restart of the agent.
 void TestRunner::recall_failures(const NodeFacts& node) {
   const auto last = read_message<TestResult>(node.annotations);
-  if (!last) return;
-  answered_id_ = last->id;
-  if (last->verdict == Verdict::fail) note_failures(last->record, {});
+  if (last) answered_id_ = last->id;
+  RetryLogger("read which GPUs have failed a test").attempt([&] {
+    const auto file = options_.record_directory / failures_file;
+    const auto text = read_file(file, max_record_bytes);
+    if (text.is(Absence::Cause::missing)) return;
+    const Json document = Json::parse(*text, file.native());
+    for (const auto& [address, why] : document["gpus"].members()) {
+      if (const auto gpu = PciAddress::parse(address)) failures_[*gpu] = why.as<std::string>();
+    }
+  });
+}
+
+void TestRunner::store_failures() const {
+  Json gpus = Json::object();
+  for (const auto& [gpu, why] : failures_) gpus.set(to_string(gpu), why);
+  RetryLogger("record which GPUs have failed a test").attempt([&] {
+    replace_file(options_.record_directory / failures_file,
+                 Json::document({{"gpus", gpus}}).pretty(), 0644);
+  });
 }
 
 std::optional<TestRunner::Test> TestRunner::next_test(const NodeState& node_state,
@@ -146,7 +165,10 @@ void TestRunner::finish(const Test& test, TestResult result) {
     result.message +=
         fmt::format("; pods hold {}, which the test left out", list_of(test.left_out));
   }
-  if (!result.record.empty()) note_failures(result.record, test.gpus);
+  if (!result.record.empty()) {
+    note_failures(result.record, test.gpus);
+    store_failures();
+  }
   log_line(fmt::format("the test ended as {}: {}", to_string(result.verdict), result.message));
   if (!test.id.empty()) answered_id_ = test.id;
   if (results_.size() == max_results_kept) results_.erase(results_.begin());

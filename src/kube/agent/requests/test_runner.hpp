@@ -28,6 +28,7 @@ class TestRunner {
   };
 
   void recall_failures(const NodeFacts& node);
+  void store_failures() const;
   [[nodiscard]] std::optional<Test> next_test(const NodeState& node_state, const NodeFacts& node,
                                               const std::set<PciAddress>& held);
   void start(Test& test, const std::set<PciAddress>& held);

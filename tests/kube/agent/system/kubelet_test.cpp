@@ -1,11 +1,12 @@
 // The agent beside a real kubelet, containerd and API server. The GPUs are synthetic, so what is
 // asserted is the device files that a pod finds. A cluster takes seconds to start, so each test
-// tells a long story.
+// tells several stories in one.
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "kube/agent/support/nodes.hpp"
+#include "kube/manual.hpp"
 #include "support/cluster.hpp"
 
 namespace gpuyard {
@@ -19,51 +20,60 @@ std::string of_node(const std::string& path) {
   return "kubectl get node node1 -o 'jsonpath=" + path + "'";
 }
 
-const std::string allocatable = of_node(R"({.status.allocatable.amd\.com/gpu})");
+const std::string problem =
+    R"sh(kubectl get node node1 -o jsonpath='{..conditions[?(@.type=="GPUProblem")].message}' | fmt -w 100)sh";
+const std::string allocatable =
+    R"(kubectl get node node1 -o jsonpath='{.status.allocatable.amd\.com/gpu}')";
 const std::string condition =
     of_node(R"({range .status.conditions[?(@.type=="GPUProblem")]}{.status} {.reason}{end})");
 const std::string published =
     "kubectl get resourceslices -o 'jsonpath={.items[*].spec.devices[*].name}' | wc -w";
 
-class RealKubernetes : public ::testing::Test {
- protected:
-  void SetUp() override { NEEDS_KUBERNETES(); }
+/// A Story is one use of a cluster, with a synthetic host and an agent of its own.
+class Story {
+ public:
+  explicit Story(Cluster& cluster) : kube(cluster) {}
 
-  void TearDown() override {
-    if (cluster && HasFailure()) std::cerr << cluster->run("cat /run/kube/agent.log").out;
+  void plugin_gives_each_pod_its_own_gpus();
+  void cdi_serves_both_vendors_and_a_dirty_gpu_waits();
+  void dra_gives_a_claim_its_own_partitions();
+  void a_lost_gpu_leaves_the_count_without_waiting_for_kubelet();
+  void requests_are_answered_on_the_node();
+  void the_node_is_kept_current_and_the_labels_of_others_stay();
+
+  /// Stops the agent, if one runs.
+  void stop_agent() {
+    kube(R"(pid=$(cat /run/kube/agent.pid); kill $pid || true; wait_for test ! -e /proc/$pid/exe)");
   }
 
-  Cluster& start_cluster(Cluster::Parts parts) {
-    cluster.emplace(parts)(R"(
-      kubectl create -f tests/kube/agent/system/agent_rbac.yaml
-      kubeconfig_of kube-system agent >/run/kube/agent.conf)");
-    return *cluster;
-  }
-
+ private:
   std::string agent(const std::string& flags) {
     return fmt::format("gpuyard-kube agent --kubeconfig /run/kube/agent.conf --root {} {}",
                        node.path(), flags);
   }
 
+  void launch_agent(const std::string& flags) {
+    kube(agent(flags) + " &>>/run/kube/agent.log & echo $! >/run/kube/agent.pid");
+  }
+
   void start_agent(const std::string& flags) {
-    (*cluster)(agent("--pulse 0.3 --metrics 5000 " + flags) + R"( &>>/run/kube/agent.log &
-      echo $! >/run/kube/agent.pid
-      wait_for curl -fsS 127.0.0.1:5000/readyz)");
+    launch_agent("--pulse 0.3 --metrics 5000 " + flags);
+    kube("wait_for curl -fsS 127.0.0.1:5000/readyz");
   }
 
-  void stop_agent() {
-    (*cluster)(R"(pid=$(cat /run/kube/agent.pid); kill $pid; wait_for test ! -e /proc/$pid/exe)");
+  void type(const std::string& command, int occurrence = 0) {
+    testing::expect_shown("kubernetes-agent.md", command, kube(command), occurrence);
   }
 
+  Cluster& kube;
   testing::SyntheticNode node;
-  std::optional<Cluster> cluster;
 };
 
-TEST_F(RealKubernetes, ThePluginGivesEachPodItsOwnGpus) {
+void Story::plugin_gives_each_pod_its_own_gpus() {
   const auto directories = testing::add_two_hives(node);
-  Cluster& kube = start_cluster(Cluster::Parts::node);
   start_agent("");
   ASSERT_SOON(kube, allocatable, "8");
+  type(allocatable);
   EXPECT_EQ(kube("gpu_pod none ''; gpu_pod one 'limits: {amd.com/gpu: 1}'; gpu_files one"),
             "/dev/dri/card0 /dev/dri/renderD128 /dev/kfd");
   EXPECT_EQ(kube("gpu_files none"), "");
@@ -81,6 +91,10 @@ TEST_F(RealKubernetes, ThePluginGivesEachPodItsOwnGpus) {
   node.write(directories[1] + "/ras/umc_err_count", "ue: 1\nce: 0");
   EXPECT_SOON(kube, allocatable, "7");
   EXPECT_SOON(kube, condition, "True EccErrors");
+  // The counter shows the error first, and the scan that follows adds its block.
+  EXPECT_SOON(kube, problem + " | grep -o umc", "umc");
+  type(allocatable, 1);
+  type(problem);
   node.remove(directories[2]);
   EXPECT_SOON(kube, allocatable, "6");
   EXPECT_EQ(kube("gpu_pod last 'limits: {amd.com/gpu: 1}'; gpu_files last"),
@@ -100,14 +114,13 @@ TEST_F(RealKubernetes, ThePluginGivesEachPodItsOwnGpus) {
               "4");
 }
 
-TEST_F(RealKubernetes, CdiServesBothVendorsAndADirtyGpuWaits) {
+void Story::cdi_serves_both_vendors_and_a_dirty_gpu_waits() {
   const std::string directory = node.add(testing::AmdCard{});
   for (int count = 0; count < 2; ++count) node.add(testing::NvidiaCard{});
   testing::add_nvidia_cdi_spec(node, 2);
-  Cluster& kube = start_cluster(Cluster::Parts::node);
   kube("install -D -t /run/cdi " + node.on_disk("/etc/cdi/nvidia.yaml").native());
   // With so slow a poll, only the check before the container's start can see the leftovers.
-  kube(agent("--cdi --require-clean --exclude 1 --pulse 3600") + " &>/run/kube/agent.log &");
+  launch_agent("--cdi --require-clean --exclude 1 --pulse 3600");
   ASSERT_SOON(kube, of_node(R"({.status.allocatable.nvidia\.com/gpu})"), "1");
   EXPECT_EQ(kube("gpu_pod green 'limits: {nvidia.com/gpu: 1}'; gpu_files green"),
             "/dev/nvidia1 /dev/nvidiactl");
@@ -120,10 +133,9 @@ TEST_F(RealKubernetes, CdiServesBothVendorsAndADirtyGpuWaits) {
   EXPECT_EQ(kube("gpu_files red"), "/dev/dri/card0 /dev/dri/renderD128 /dev/kfd");
 }
 
-TEST_F(RealKubernetes, DraGivesAClaimItsOwnPartitions) {
+void Story::dra_gives_a_claim_its_own_partitions() {
   node.add(testing::mi300x("DPX"));
   const std::string directory = node.add(testing::mi300x("DPX"));
-  Cluster& kube = start_cluster(Cluster::Parts::node);
   start_agent("--allocator dra");
   ASSERT_SOON(kube, published, "4");
   EXPECT_EQ(kube("grep -oE -m1 'registered|published' /run/kube/agent.log"), "registered");
@@ -138,11 +150,14 @@ TEST_F(RealKubernetes, DraGivesAClaimItsOwnPartitions) {
             "/dev/dri/card0 /dev/dri/card1 /dev/dri/renderD128 /dev/dri/renderD129 /dev/kfd");
   EXPECT_THAT(kube("curl -fsS 127.0.0.1:5000/metrics"),
               ContainsRegex(R"(gpuyard_device_allocated\{[^}]*amdgpu_xcp_1[^}]*pod="first")"));
-  EXPECT_EQ(kube(allocatable), "");
+  EXPECT_SOON(kube, allocatable, "0");  // The plugin has gone with the last story.
 
   // kubelet deletes the slices as it starts.
   kube("restart_server kubelet");
   ASSERT_SOON(kube, "grep -c 'published 4 devices' /run/kube/agent.log", "2");
+  // kubelet's checkpoint still lists the pods of the last story, which have ended.
+  EXPECT_THAT(kube("sed -n '/cannot ask kubelet/,$p' /run/kube/agent.log"),
+              ::testing::Not(HasSubstr("still holds")));
   stop_agent();
   start_agent("--allocator dra");
   EXPECT_EQ(claim("second"),
@@ -154,27 +169,27 @@ TEST_F(RealKubernetes, DraGivesAClaimItsOwnPartitions) {
   EXPECT_SOON(kube, published, "2");
 }
 
-TEST_F(RealKubernetes, ALostGpuLeavesTheCountWithoutWaitingForKubelet) {
+void Story::a_lost_gpu_leaves_the_count_without_waiting_for_kubelet() {
   const auto directories = testing::add_two_hives(node);
-  Cluster& kube = start_cluster(Cluster::Parts::api);
   kube(
       R"(kubectl create -f - <<<'{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node1"},
     "status": {"allocatable": {"amd.com/gpu": "1000"}}}')");
-  kube(agent("--pulse 0.1 --replicas 125 --kubelet-dir /run/none") + " &>/run/kube/agent.log &");
+  launch_agent("--pulse 0.1 --replicas 125 --kubelet-dir /run/none");
   ASSERT_SOON(kube, condition, "False NoProblem");
   EXPECT_EQ(kube(allocatable), "1k");
   node.write(directories[1] + "/ras/umc_err_count", "ue: 1\nce: 0");
   EXPECT_SOON(kube, allocatable, "875");
 
-  // kubelet has the last word, whether its count is higher or lower. The condition is written after
-  // the count, so it shows that the agent has had its chance.
+  // kubelet has the last word, whether its count is higher or lower. Events and the condition are
+  // written after the count, so each shows that the agent has had its chance.
   const auto kubelet_counts = [&](const std::string& count) {
     kube("kubectl patch node node1 --subresource status -p 'status: {allocatable: {amd.com/gpu: " +
          count + "}}'");
   };
   kubelet_counts("1k");
-  node.write(directories[1] + "/ras/umc_err_count", "ue: 2\nce: 0");
-  EXPECT_SOON(kube, of_node("{..message}") + " | grep -o 'errors: 2'", "errors: 2");
+  kube("kubectl annotate node node1 gpuyard.io/exclude=99");
+  EXPECT_SOON(kube, "kubectl get events -o custom-columns=:reason | grep Exclude",
+              "ExcludeUnmatched");
   EXPECT_EQ(kube(allocatable), "1k");
   kubelet_counts("0");
   node.write(directories[2] + "/ras/umc_err_count", "ue: 3\nce: 0");
@@ -182,19 +197,17 @@ TEST_F(RealKubernetes, ALostGpuLeavesTheCountWithoutWaitingForKubelet) {
   EXPECT_EQ(kube(allocatable), "0");
 }
 
-TEST_F(RealKubernetes, RequestsAreAnsweredOnTheNode) {
+void Story::requests_are_answered_on_the_node() {
   const auto directories = testing::add_two_hives(node);
   node.write(directories[1] + "/ras/umc_err_count", "ue: 1\nce: 0");
-  Cluster& kube = start_cluster(Cluster::Parts::api);
-  kube(agent("--pulse 0.1 --test-runner --set-partitions --record-dir /var/log/tests") +
-       " &>/run/kube/agent.log &");
+  launch_agent("--pulse 0.1 --test-runner --set-partitions");
   // The Node may exclude GPUs, so the agent must not even try to reach kubelet without it.
   ASSERT_SOON(kube, "grep -c 'waiting for the Node' /run/kube/agent.log", "1");
   EXPECT_EQ(kube.run("grep kubelet.sock /run/kube/agent.log | grep register").status, 1);
 
   kube(
-      R"(kubectl create -f - <<<'{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node1"}}'
-    kubectl annotate node node1 gpuyard.io/test-request=first)");
+      R"(kubectl create -f - <<<'{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node1"}}')");
+  type("kubectl annotate --overwrite node node1 gpuyard.io/test-request=first");
   EXPECT_SOON(
       kube,
       of_node(R"({range .status.conditions[?(@.type=="GPUTestFailed")]}{.status} {.reason}{end})"),
@@ -202,7 +215,10 @@ TEST_F(RealKubernetes, RequestsAreAnsweredOnTheNode) {
   EXPECT_SOON(kube,
               "kubectl get events -o custom-columns=:message | grep -o '^FAIL (action: reboot)'",
               "FAIL (action: reboot)");
-  EXPECT_THAT(kube("cat /var/log/tests/*first/record.json"), HasSubstr("ecc-errors"));
+  type(
+      "kubectl get events --field-selector reason=GpuTestFailed -o jsonpath='{..message}' | fmt -w "
+      "100");
+  EXPECT_THAT(kube("cat /var/log/amd-test-runner/*first/record.json"), HasSubstr("ecc-errors"));
 
   const kube::PartitionRequest request{"7", {{"0000:11:00.0", "cpx", ""}}};
   kube(fmt::format("kubectl annotate node node1 '{}={}'", kube::PartitionRequest::annotation,
@@ -211,13 +227,12 @@ TEST_F(RealKubernetes, RequestsAreAnsweredOnTheNode) {
               "that can be partitioned");
 }
 
-TEST_F(RealKubernetes, TheNodeIsKeptCurrentAndOthersLabelsAreLeftAlone) {
+void Story::the_node_is_kept_current_and_the_labels_of_others_stay() {
   const auto directories = testing::add_two_hives(node);
   for (const auto& directory : directories) {
     node.write(directory + "/product_name",
                "Aldebaran/MI200 [Instinct MI210], with a very long name");
   }
-  Cluster& kube = start_cluster(Cluster::Parts::api);
   kube(R"(kubectl create -f - <<<'{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node1",
     "labels": {"amd.com/gpu": "true", "amd.com/gpu.family": "mine"}},
     "status": {"nodeInfo": {"containerRuntimeVersion": "containerd://1.6.20~ds1"}}}')");
@@ -258,6 +273,36 @@ TEST_F(RealKubernetes, TheNodeIsKeptCurrentAndOthersLabelsAreLeftAlone) {
                    "for name in dra prove rocm-smi rocminfo; do "
                    "kubectl create --dry-run=server -f examples/kubernetes/$name.yaml; done"),
               HasSubstr("pod/rocminfo created"));
+}
+
+/// Tells the stories in one cluster, and runs `reset` between them.
+void tell(Cluster::Parts parts, const std::string& reset,
+          std::initializer_list<void (Story::*)()> stories) {
+  Cluster kube(parts);
+  kube(R"(kubectl create -f tests/kube/agent/system/agent_rbac.yaml
+    kubeconfig_of kube-system agent >/run/kube/agent.conf)");
+  for (const auto part : stories) {
+    if (part != *stories.begin()) kube(reset + "; rm /run/kube/agent.log");
+    Story story(kube);
+    (story.*part)();
+    ASSERT_FALSE(::testing::Test::HasFailure()) << kube.run("cat /run/kube/agent.log").out;
+    story.stop_agent();
+  }
+}
+
+TEST(RealKubernetes, EachPodGetsItsOwnGpusByCdiThePluginAndDra) {
+  NEEDS_KUBERNETES();
+  tell(Cluster::Parts::node, "kubectl delete pods --all --now; rm -f /run/cdi/*",
+       {&Story::cdi_serves_both_vendors_and_a_dirty_gpu_waits,
+        &Story::plugin_gives_each_pod_its_own_gpus, &Story::dra_gives_a_claim_its_own_partitions});
+}
+
+TEST(RealKubernetes, TheAgentKeepsItsNodeCurrentAndAnswersRequests) {
+  NEEDS_KUBERNETES();
+  tell(Cluster::Parts::api, "kubectl delete nodes,events --all --wait=false",
+       {&Story::a_lost_gpu_leaves_the_count_without_waiting_for_kubelet,
+        &Story::requests_are_answered_on_the_node,
+        &Story::the_node_is_kept_current_and_the_labels_of_others_stay});
 }
 
 }  // namespace
