@@ -103,40 +103,42 @@ void operator_(Command& program) {
       "  gpuyard-kube operator --image example.com/gpuyard:0.1.0 --namespaces kube-amd-gpu "
       "--uninstall");
   auto& arguments = command.arguments<OperatorArguments>();
-  command.option("--image", arguments.image, "The image that the agents run")
+  command.option("--image", arguments.image, "Run the agents from this image")
       .required()
       .value_name("IMAGE");
   command
       .option("--namespaces", arguments.namespaces,
-              "Where DeviceConfigs are served; by default, the operator's own namespace")
+              "Serve the DeviceConfigs of these namespaces (default: the operator's own)")
       .comma_separated()
       .value_name("LIST");
-  command.option("--agent", arguments.agent, "The settings under `agent` in the chart's values")
+  command
+      .option("--agent", arguments.agent,
+              "Give the agents these settings, as under `agent` in the chart's values")
       .value_name("JSON");
   command.flag("--no-discovery", arguments.no_discovery,
                "Leave finding GPU nodes to Node Feature Discovery");
   command
       .option("--step-timeout", arguments.step_seconds,
-              "How long a node may take for each step of an upgrade after the drain")
+              "Allow a node this long for each step of an upgrade after the drain")
       .between(1, 1e7)
       .value_name("SECONDS");
   command
-      .option("--lease", arguments.lease_seconds, "How soon a replica takes over from a dead one")
+      .option("--lease", arguments.lease_seconds, "Take over from a dead replica after this time")
       .between(2, 3600)
       .value_name("SECONDS");
   command
       .option("--lease-namespace", arguments.lease_namespace,
-              "The namespace of the Lease; by default, the operator's own")
+              "Keep the Lease in this namespace (default: the operator's own)")
       .value_name("NAME");
   command
-      .option(
-          "--kubeconfig", arguments.kubeconfig,
-          "The cluster's kubeconfig; by default KUBECONFIG, ~/.kube/config or the pod's account")
+      .option("--kubeconfig", arguments.kubeconfig,
+              "Use this kubeconfig (default: KUBECONFIG, ~/.kube/config or the pod's account)")
       .value_name("FILE");
   command.option("--probes", arguments.probes, "Serve /metrics, /healthz and /readyz here")
       .value_name("HOST:PORT");
-  const Option dry_run = command.flag("--dry-run", arguments.dry_run,
-                                      "Print what would be created, changed, drained or rebooted");
+  const Option dry_run =
+      command.flag("--dry-run", arguments.dry_run,
+                   "Print what would be created, changed, drained or rebooted, and change nothing");
   command
       .flag("--uninstall", arguments.uninstall,
             "Delete the served DeviceConfigs, clear their nodes, and name what stays")

@@ -95,7 +95,56 @@ Lines undiscovered(const std::vector<Node>& nodes, const Json& tolerations) {
   return tainted;
 }
 
+/// Returns whether one of the nodes has published a device. The first one nearly always has, which
+/// saves listing the slices of the whole cluster.
+bool any_has_slices(const kube_api::Client& client, const std::vector<const Node*>& nodes) {
+  std::set<std::string> publishers;
+  const auto read = [&](const std::string& fields) {
+    client.for_each({kube_api::kinds::resource_slice}, {.fields = fields}, [&](const Json& slice) {
+      if (!at(slice, "spec.devices").items().empty())
+        publishers.insert(text_at(slice, "spec.nodeName"));
+    });
+  };
+  if (nodes.empty()) return false;
+  const std::string of_driver = fmt::format("spec.driver={}", names::dra_driver);
+  read(of_driver + ",spec.nodeName=" + nodes.front()->name);
+  if (publishers.empty()) read(of_driver);
+  return std::ranges::any_of(nodes,
+                             [&](const Node* node) { return publishers.contains(node->name); });
+}
+
 }  // namespace
+
+void explain_offer(const Assignment& assignment, const Children& children,
+                   const kube_api::Client& client, Findings& findings) {
+  const Allocator allocator = assignment.config.agent.allocator;
+  if (allocator == Allocator::none) return;
+  std::vector<const Node*> serving;
+  for (const Node* node : assignment.nodes) {
+    const PodState* agent = children.pod_on(node->name, "agent");
+    if (agent == nullptr || !agent->ready) continue;
+    if (node->offers_nvidia_gpus || (allocator == Allocator::plugin && node->allocatable_gpus > 0))
+      return;
+    serving.push_back(node);
+  }
+  if (allocator == Allocator::dra && any_has_slices(client, serving)) return;
+
+  // A node that is being upgraded or partitioned is expected to offer nothing.
+  bool all_faulty = !serving.empty();
+  Lines causes;
+  for (const Node* node : serving) {
+    all_faulty = all_faulty && node->gpu_problem && !Progress::of(*node);
+    const std::string cause = value_of(node->conditions, names::agent_condition);
+    if (!cause.empty()) causes.push_back(fmt::format("{} reports: {}", node->name, cause));
+  }
+  const std::string message =
+      "no node offers a GPU; " +
+      (causes.empty()
+           ? "if this lasts, check that the GPUs are not all excluded, and read the agent's log"
+           : some_of(causes, 2));
+  findings.no_offer = {"WaitingForGPUs", message};
+  if (all_faulty) findings.problems.push_back({"NoGPUsOffered", message});
+}
 
 void explain_agents(const Assignment& assignment, const Children& children,
                     const std::vector<Node>& nodes, const OperatorSettings& settings,
@@ -106,7 +155,12 @@ void explain_agents(const Assignment& assignment, const Children& children,
   Lines at_risk;
   for (const Node* node : assignment.nodes) {
     const PodState* pod = children.pod_on(node->name, "agent");
-    if (pod != nullptr && pod->ready) ++findings.agents_ready;
+    if (pod != nullptr && pod->ready) {
+      ++findings.agents_ready;
+    } else if (!node->conditions.contains(names::unsupported_condition)) {
+      findings.without_agent.push_back(node->name +
+                                       (node->ready ? "" : " (the node is not ready)"));
+    }
     if (const std::string taint = blocking_taint(*node, tolerations); !taint.empty()) {
       (pod == nullptr ? kept_off : at_risk).push_back(fmt::format("{} ({})", node->name, taint));
     }
@@ -192,8 +246,8 @@ std::optional<Problem> driver_in_use(const ConfigName& config, const std::vector
   if (users.empty()) return std::nullopt;
   return Problem{"DriverInUse",
                  fmt::format("pods still use the driver on {}, so the Module {}/{} keeps it loaded "
-                             "there. The operator unloads it once they have ended; without the "
-                             "operator, delete that Module then",
+                             "there. Once they have ended, the operator unloads it, and so does "
+                             "`gpuyard-kube operator --uninstall`",
                              some_of(users, 20), config.space, config.name)};
 }
 

@@ -12,6 +12,11 @@ void explain_agents(const Assignment& assignment, const Children& children,
                     const std::vector<Node>& nodes, const OperatorSettings& settings,
                     Findings& findings);
 
+/// Finds out whether any node offers a GPU, and why none does. A ready agent is no evidence of
+/// that, since it also waits for a driver that is missing.
+void explain_offer(const Assignment& assignment, const Children& children,
+                   const kube_api::Client& client, Findings& findings);
+
 /// Finds the nodes whose driver, upgrade or partition profile has failed. `image_trouble` is what a
 /// pod that works on the images reports.
 void explain_nodes(const Assignment& assignment, const Children& children,

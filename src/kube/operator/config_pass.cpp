@@ -184,6 +184,7 @@ bool ConfigPass::claim_nodes() {
 /// Applies the Module and its Dockerfiles. Returns false if the nodes must be left as they are.
 bool ConfigPass::apply_driver() try {
   if (!claim_nodes()) {
+    findings_.incomplete = true;
     workspace_.wait();
     return false;
   }
@@ -241,10 +242,15 @@ void ConfigPass::run(const std::vector<Child>& shared) {
   };
   const bool in_use =
       !module_.leaving.empty() || std::ranges::any_of(assignment_.nodes, has_driver);
+  inherit_labels();
   children_.prune(config_, wanted, driver.empty() && in_use);
 
   tend_nodes();
   explain_agents(assignment_, children_, workspace_.nodes, settings_, findings_);
+  explain_offer(assignment_, children_, cluster_.api.client, findings_);
+  // No mirror shows when a ResourceSlice arrives.
+  if (findings_.no_offer && findings_.agents_ready > 0 && config_.agent.allocator == Allocator::dra)
+    workspace_.wait();
   explain_nodes(assignment_, children_, images_.pod_trouble(), settings_.step_timeout, findings_);
   if (!modprobe_failures_.empty()) {
     findings_.problems.push_back(
@@ -260,6 +266,13 @@ void ConfigPass::run(const std::vector<Child>& shared) {
     findings_.blacklist = workspace_.machine_configs.provide(
         config_, nodes, workspace_.nodes.size() == 1, findings_.problems);
   }
+}
+
+/// The agent changes only its own labels, so it is given those of AMD's labeller before that goes.
+void ConfigPass::inherit_labels() {
+  const std::string labeller = config_.name + "-node-labeller";
+  if (children_.find(config_, kube_api::kinds::daemon_set, labeller).is_null()) return;
+  for (Node* node : assignment_.nodes) cluster_.update(*node, with_amds_labels_inherited(*node));
 }
 
 void ConfigPass::tend_nodes() {
@@ -290,7 +303,7 @@ void ConfigPass::tend_nodes() {
   std::set<std::string> awaited;  // by a staged upgrade
   std::set<std::string> unloaded;
   for (Node* node : assignment_.nodes) {
-    workspace_.attempt(findings_.problems, [&] {
+    findings_.incomplete |= !workspace_.attempt(findings_.problems, [&] {
       if (cluster_.api.dry_run()) forecast(rollout, work, *node);
       Node wanted = rollout.advance(*node);
       settings.record(wanted);
@@ -322,15 +335,10 @@ void ConfigPass::forecast(const Rollout& rollout, const ClusterWork& work, const
   if (!coming) return;
   const Api& api = cluster_.api;
   const std::string name = "Node " + node.name;
-  if (coming->by_hand) {
-    api.pretend({"report", name, "waits for an administrator to go " + coming->detail});
-    return;
-  }
   if (coming->drain.evict)
     api.pretend({"drain", name, work.describe_drain(node, coming->drain.reboot)});
   if (coming->drain.reboot) api.pretend({"reboot", name, ""});
-  api.pretend({coming->action, name,
-               coming->detail + (coming->drain.evict ? "" : ", once no pod has one of its GPUs")});
+  api.pretend({coming->action, name, coming->detail});
 }
 
 void ConfigPass::tend(Node& node, Node wanted) {
@@ -338,6 +346,10 @@ void ConfigPass::tend(Node& node, Node wanted) {
   wanted.labels[names::config_label] = config_.id();
   wanted.annotations[names::held_by] = config_.key();
   wanted.annotations.erase(names::driver_in_use);
+  if (auto left = wanted.annotations.extract(names::modprobe_left)) {
+    // Writing the file again, or removing it, is right whether or not it is still there.
+    if (!config_.driver.blacklist) wanted.annotations[names::modprobe_written] = left.mapped();
+  }
   set_or_erase(wanted.conditions, names::unsupported_condition,
                value_of(plan.unsupported, node.name));
 

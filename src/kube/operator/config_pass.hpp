@@ -55,6 +55,7 @@ class ConfigPass {
   std::vector<Child> workloads();
   bool claim_nodes();
   bool apply_driver();
+  void inherit_labels();
   void tend_nodes();
   void tend(Node& node, Node wanted);
   void write(Node& node, const Node& wanted);

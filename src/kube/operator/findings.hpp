@@ -17,7 +17,10 @@ struct Findings {
   Labels waiting;  ///< This maps each node whose work has not started to what it waits for.
   Json agents;     ///< This is the agents' DaemonSet, if it exists.
   std::int64_t agents_ready = 0;
-  std::string blacklist;  ///< This names the MachineConfigs in force.
+  std::vector<std::string> without_agent;  ///< These nodes should have a ready agent, and do not.
+  std::optional<Problem> no_offer;         ///< This is set while no node offers a GPU.
+  bool incomplete = false;                 ///< The pass has left some of its work to the next one.
+  std::string blacklist;                   ///< This names the MachineConfigs in force.
 };
 
 }  // namespace gpuyard::kube_operator

@@ -65,6 +65,8 @@ inline constexpr const char* driver_in_use = "operator.gpuyard.io/driver-in-use"
 inline constexpr const char* abandoned_builds = "operator.gpuyard.io/abandoned-builds";
 /// This annotation names the file that the operator has written into /etc/modprobe.d.
 inline constexpr const char* modprobe_written = "operator.gpuyard.io/modprobe-file";
+/// This annotation names such a file that the operator could not remove from a node that has left.
+inline constexpr const char* modprobe_left = "operator.gpuyard.io/modprobe-file-left";
 inline constexpr const char* upgrade_progress = "operator.gpuyard.io/upgrade";
 inline constexpr const char* upgrade_state = "operator.amd.com/gpu-driver-upgrade-state";
 inline constexpr const char* upgrade_taint = "amd-gpu-driver-upgrade";

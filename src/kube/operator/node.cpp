@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "base/text.hpp"
 #include "kube/common/node_protocol.hpp"
 #include "kube/operator/names.hpp"
@@ -82,12 +84,45 @@ std::string blocking_taint(const Node& node, const Json& tolerations) {
   return "";
 }
 
+Node with_amds_labels_inherited(Node node) {
+  const auto is_amds = [](std::string_view key) {
+    if (key.starts_with("metricsexporter.amd.com.gpu.")) return true;
+    if (key.starts_with("beta.")) key.remove_prefix(key.find('.') + 1);
+    if (!key.starts_with("amd.com/gpu.")) return false;
+    constexpr std::array kinds{"compute-memory-partition",
+                               "compute-partitioning-supported",
+                               "cu-count",
+                               "device-id",
+                               "driver-src-version",
+                               "driver-version",
+                               "family",
+                               "firmware",
+                               "memory-partitioning-supported",
+                               "product-name",
+                               "simd-count",
+                               "vram"};
+    // The agent cannot tell the versions of the firmware's features, so it would remove those.
+    return !contains(key, ".feat.") && std::ranges::count(kinds, split(key, '.')[2]) > 0;
+  };
+  const std::string listed = node.annotation(names::agent_labels);
+  std::set<std::string> keys;
+  for (const auto key : split(listed, ',')) keys.emplace(key);
+  keys.erase("");
+  for (const auto& [key, value] : node.labels) {
+    if (is_amds(key)) keys.insert(key);
+  }
+  set_or_erase(node.annotations, names::agent_labels, join({keys.begin(), keys.end()}, ","));
+  return node;
+}
+
 Json trim_node(const Json& node) {
   Json::Array conditions;
   for (const auto& condition : at(node, "status.conditions").items()) {
     const std::string type = text_at(condition, "type");
     if (type == names::unsupported_condition) {
       conditions.push_back(picked(condition, {"type", "message"}));
+    } else if (type == names::agent_condition && text_at(condition, "status") != "False") {
+      conditions.push_back(picked(condition, {"type", "status", "message"}));
     } else if (type == "Ready" || type == names::agent_condition || type == kube::test_condition) {
       conditions.push_back(picked(condition, {"type", "status"}));
     }
@@ -100,7 +135,7 @@ Json trim_node(const Json& node) {
        {"spec", picked(node["spec"], {"taints", "unschedulable"})},
        {"status",
         object({{"conditions", conditions},
-                {"allocatable", members_containing(at(node, "status.allocatable"), "amd.com/")},
+                {"allocatable", members_containing(at(node, "status.allocatable"), ".com/")},
                 {"nodeInfo", picked(at(node, "status.nodeInfo"),
                                     {"osImage", "kernelVersion", "architecture", "bootID"})}})}});
 }
@@ -128,6 +163,7 @@ Node read_node(const Json& node) {
     if (type != "Ready") result.conditions[type] = text_at(condition, "message");
   }
   for (const auto& [resource, count] : labels_from(at(node, "status.allocatable"))) {
+    if (resource.starts_with("nvidia.com/") && count != "0") result.offers_nvidia_gpus = true;
     if (!is_gpu_resource(resource)) continue;
     const bool thousands = count.ends_with('k');  // as the server writes 1000
     result.allocatable_gpus +=

@@ -23,7 +23,8 @@ struct Node {
   std::string kernel;
   std::string architecture;
   std::string boot_id;
-  std::int64_t allocatable_gpus = 0;
+  std::int64_t allocatable_gpus = 0;  ///< This counts only AMD's GPUs.
+  bool offers_nvidia_gpus = false;
 
   [[nodiscard]] std::string label(const std::string& key) const { return value_of(labels, key); }
   [[nodiscard]] bool has(const std::string& key) const { return labels.contains(key); }
@@ -35,6 +36,10 @@ struct Node {
 /// Returns a taint, as "key=value:effect", that keeps a new pod with these tolerations off the
 /// node, or "". Kubernetes' own taints for a node's state are left out.
 std::string blocking_taint(const Node& node, const Json& tolerations);
+
+/// Adds the labels of AMD's labeller and exporter to those that the agent keeps current. They would
+/// otherwise show the old driver and partitions for ever.
+Node with_amds_labels_inherited(Node node);
 
 /// Trims a Node for the mirror: drops images, heartbeats and all else that is large or changes
 /// often.

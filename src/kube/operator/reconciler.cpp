@@ -85,7 +85,7 @@ Outcome Reconciler::pass() {
   for (auto one = all.begin(); one != all.end(); ++one) {
     const DeviceConfig& config = one->config;
     Findings findings{.refusal = one->refusal};
-    workspace_.attempt(findings.problems, [&] {
+    const bool finished = workspace_.attempt(findings.problems, [&] {
       if (config.deleting() && has_finalizer(config)) finalize(config, discoverer == all.end());
       if (!one->active()) return;
       std::vector<Child> shared;
@@ -94,6 +94,7 @@ Outcome Reconciler::pass() {
       }
       serve(*one, shared, findings);
     });
+    findings.incomplete = findings.incomplete || !finished;
     if (!config.deleting() || !findings.problems.empty()) report(*one, findings);
   }
   // Last, so that a discovery that is being deleted starts no pods on the freed nodes.
@@ -150,7 +151,8 @@ void Reconciler::report(const Assignment& assignment, Findings& findings) {
   // The operator may post events only where it serves DeviceConfigs.
   if (children != nullptr) workspace_.events.post_new(config, news);
   const Json status = make_status(assignment, findings, seconds_now());
-  summaries_.emplace_back(assignment, status);
+  // Work that this pass has not reached, such as the start of an upgrade, may contradict Ready.
+  if (summaries_.emplace_back(assignment, status).ready && findings.incomplete) return;
   std::vector<Problem> logged;
   workspace_.attempt(logged, [&] { write_status(assignment, findings, status); });
 }

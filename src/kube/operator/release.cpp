@@ -41,13 +41,20 @@ bool Release::remove_modprobe_file(Node& wanted, const ConfigName& holder, Child
   DeviceConfig config;
   static_cast<ConfigName&>(config) = holder;
   const std::string file = wanted.annotation(names::modprobe_written);
-  const PodState* pod = keep_modprobe_file(children, config, settings_, wanted, "");
-  if (pod == nullptr) return true;
-  const bool overdue = !pod->created.empty() && pod->created < timestamp(seconds_now() - 60);
-  if (overdue || pod->phase == "Failed" || !wanted.ready) {
+  try {
+    const PodState* pod = keep_modprobe_file(children, config, settings_, wanted, "");
+    if (pod == nullptr) return true;
+    const bool overdue = !pod->created.empty() && pod->created < timestamp(seconds_now() - 60);
+    if (!overdue && pod->phase != "Failed" && wanted.ready) return false;
+  } catch (const kube_api::ApiError& error) {
+    // The server refuses the pod once the chart's account is gone, or the namespace is going.
+    if (error.status != 403 || file.empty()) throw;
+    kube::log_line(error.what());
+  }
+  if (wanted.annotations.erase(names::modprobe_written) > 0) {
     kube::log_line(fmt::format("cannot remove /etc/modprobe.d/{} from {}; remove it yourself", file,
                                wanted.name));
-    wanted.annotations.erase(names::modprobe_written);
+    wanted.annotations[names::modprobe_left] = file;
   }
   return false;
 }

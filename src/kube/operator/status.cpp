@@ -14,6 +14,10 @@ Json counts(std::size_t matching, std::int64_t desired, std::int64_t available) 
                  {"availableNumber", available}});
 }
 
+std::string but_not_on(const std::vector<std::string>& nodes) {
+  return nodes.empty() ? "" : ", but not on " + some_of(nodes, 5);
+}
+
 class StatusWriter {
  public:
   StatusWriter(const Assignment& assignment, const Findings& findings, std::int64_t now)
@@ -86,7 +90,11 @@ class StatusWriter {
         config_.driver.out_of_tree && node.label(names::driver_os) != names::in_tree;
     if (driven) {
       ++drivers_wanted_;
-      if (node.has(config_.ready_label())) ++drivers_loaded_;
+      if (node.has(config_.ready_label())) {
+        ++drivers_loaded_;
+      } else {
+        without_driver_.push_back(node.name);
+      }
       // Until a node is switched, it keeps the image that it had.
       const bool current = node.label(config_.version_label()) == findings_.driver.revision &&
                            findings_.driver.images.contains(node.name);
@@ -146,14 +154,15 @@ class StatusWriter {
     }
     if (!to_upgrade_.empty()) {
       const std::string& revision = findings_.driver.revision;
-      return Problem{"Upgrading",
-                     fmt::format("{} still to get {}: {}", counted(to_upgrade_.size(), "node"),
-                                 revision.empty() ? "the host's own driver" : "driver " + revision,
-                                 some_of(to_upgrade_, 2))};
+      return Problem{
+          "Upgrading",
+          fmt::format("{} is still to be loaded on {}: {}",
+                      revision.empty() ? "the host's own driver" : "the driver " + revision,
+                      counted(to_upgrade_.size(), "node"), some_of(to_upgrade_, 2))};
     }
     if (!to_partition_.empty()) {
       return Problem{"Partitioning",
-                     fmt::format("{} still to be partitioned: {}",
+                     fmt::format("the partition profile is still to be applied on {}: {}",
                                  counted(to_partition_.size(), "node"), some_of(to_partition_, 2))};
     }
     if (!unreleased_.empty()) {
@@ -163,8 +172,9 @@ class StatusWriter {
                                  some_of(unreleased_, 5))};
     }
     if (drivers_loaded_ < drivers_wanted_) {
-      return Problem{"WaitingForDriver", fmt::format("KMM has loaded the driver on {} of {} nodes",
-                                                     drivers_loaded_, drivers_wanted_)};
+      return Problem{"WaitingForDriver",
+                     fmt::format("KMM has loaded the driver on {} of {} nodes{}", drivers_loaded_,
+                                 drivers_wanted_, but_not_on(without_driver_))};
     }
     const auto wanted = std::ssize(assignment_.nodes) - std::ssize(unsupported_);
     const Json& agents = findings_.agents;
@@ -173,10 +183,11 @@ class StatusWriter {
         at(agents, "status.observedGeneration") == at(agents, "metadata.generation") &&
         (config_.agent.update_on_delete ||
          number_at(agents, "status.updatedNumberScheduled") >= placed);
-    if (current && agents_available() >= wanted) return std::nullopt;
+    if (current && agents_available() >= wanted) return findings_.no_offer;
     return Problem{"WaitingForAgents",
                    fmt::format("the agent is ready on {} of {} nodes{}", agents_available(), wanted,
-                               agents_available() >= wanted ? ", and is being updated" : "")};
+                               agents_available() >= wanted ? ", and is being updated"
+                                                            : but_not_on(findings_.without_agent))};
   }
 
   void add_conditions() {
@@ -220,6 +231,7 @@ class StatusWriter {
   std::int64_t agents_wanted_ = 0;
   std::int64_t drivers_wanted_ = 0;
   std::int64_t drivers_loaded_ = 0;
+  std::vector<std::string> without_driver_;
   std::vector<std::string> to_upgrade_;
   std::vector<std::string> to_partition_;
   std::vector<std::string> unreleased_;

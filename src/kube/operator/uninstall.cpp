@@ -33,14 +33,87 @@ std::vector<StoredConfig> served_configs(const kube_api::Client& client,
   return found;
 }
 
-std::vector<std::string> leftovers(const kube_api::Client& client) {
+std::vector<Node> list_nodes(const kube_api::Client& client) {
   std::vector<Node> nodes;
-  std::set<std::string> holders;
   client.for_each({kube_api::kinds::node}, {}, [&](const Json& node) {
-    holders.insert(holder_of(
-        nodes.emplace_back(read_node(trim_node(node).set("metadata", node["metadata"])))));
+    nodes.push_back(read_node(trim_node(node).set("metadata", node["metadata"])));
   });
+  return nodes;
+}
+
+/// Lists the operator's Modules. Each is named as its DeviceConfig was.
+std::vector<Json> own_modules(const kube_api::Client& client, const OperatorSettings& settings) {
+  std::vector<Json> modules;
+  if (!client.serves(names::kmm_module.api_version)) return modules;
+  const kube_api::Selector ours{fmt::format("{}={}", names::managed_by, names::manager)};
+  for (const auto& space : settings.namespaces) {
+    client.for_each({names::kmm_module, space}, ours,
+                    [&](const Json& one) { modules.push_back(one); });
+  }
+  return modules;
+}
+
+ConfigName name_of_module(const Json& module) {
+  return {names::amd_com, text_at(module, "metadata.namespace"), text_at(module, "metadata.name")};
+}
+
+/// Returns whether a node or a Module can still be cleared. Its DeviceConfig may be gone already,
+/// as when an earlier run left a driver in use, or when someone has removed the finalizer.
+bool more_to_clear(const kube_api::Client& client, const OperatorSettings& settings) {
+  const std::vector<Node> nodes = list_nodes(client);
+  for (const Json& module : own_modules(client, settings)) {
+    const std::string label = name_of_module(module).version_label();
+    const auto uses_it = [&](const Node& node) { return node.has(label); };
+    if (!module["metadata"].contains("deletionTimestamp") && std::ranges::none_of(nodes, uses_it))
+      return true;
+  }
+  const GpuHolders pods(client);
+  return std::ranges::any_of(nodes, [&](const Node& node) {
+    const auto holder = ConfigName::parse(holder_of(node));
+    if (!holder || !settings.namespaces.contains(holder->space)) return false;
+    return !node.annotations.contains(names::driver_in_use) || pods.on(node.name).empty();
+  });
+}
+
+/// Names each Module that the operator has deleted, and whose driver KMM still has on a node.
+std::vector<std::string> drivers_not_unloaded(const kube_api::Client& client,
+                                              const OperatorSettings& settings,
+                                              const std::vector<Node>& nodes) {
   std::vector<std::string> left;
+  for (const Json& module : own_modules(client, settings)) {
+    const ConfigName config = name_of_module(module);
+    std::vector<std::string> loaded;
+    for (const Node& node : nodes) {
+      if (node.has(config.ready_label()) && !node.has(config.version_label()))
+        loaded.push_back(node.name);
+    }
+    if (loaded.empty()) continue;
+    left.push_back(
+        fmt::format("KMM has not yet unloaded the driver of the Module {}/{} from {}; it "
+                    "needs the service account {} in that namespace to do so",
+                    config.space, config.name, some_of(loaded, 20),
+                    text_at(module, "spec.moduleLoader.serviceAccountName")));
+  }
+  return left;
+}
+
+std::vector<std::string> leftovers(const kube_api::Client& client,
+                                   const OperatorSettings& settings) {
+  const std::vector<Node> nodes = list_nodes(client);
+  std::vector<std::string> left = drivers_not_unloaded(client, settings, nodes);
+  std::set<std::string> holders;
+  std::map<std::string, std::vector<std::string>> blacklisted;
+  for (const Node& node : nodes) {
+    holders.insert(holder_of(node));
+    blacklisted[node.annotation(names::modprobe_left)].push_back(node.name);
+  }
+  blacklisted.erase("");
+  for (const auto& [file, where] : blacklisted) {
+    left.push_back(
+        fmt::format("/etc/modprobe.d/{} still keeps {} from loading on {}; remove that file, and "
+                    "then the Node's annotation {}",
+                    file, names::driver_module, some_of(where, 20), names::modprobe_left));
+  }
   for (const auto& key : holders) {
     const auto holder = ConfigName::parse(key);
     if (!holder) continue;
@@ -84,11 +157,12 @@ std::vector<std::string> uninstall(const kube_api::Client& client, const Operato
         fmt::format("deleting {}, whose spec is {}", ref.describe(), source["spec"].dump()));
     client.remove(ref);
   }
-  if (!configs.empty()) {
+  const auto unfinished = [&] { return !configs.empty() || more_to_clear(client, settings); };
+  if (unfinished()) {
     Operator replica(client, settings);
     const std::jthread running([&](const std::stop_token& done) { replica.run(done); });
     const Deadline deadline = Deadline::after(longest_uninstall);
-    while (!configs.empty() && !deadline.passed()) {
+    while (unfinished() && !deadline.passed()) {
       if (!kube_api::pause_until(Deadline::after(Seconds(0.5)), stop))
         throw Error("the uninstallation was interrupted; run it again");
       configs = served_configs(client, settings);
@@ -97,7 +171,7 @@ std::vector<std::string> uninstall(const kube_api::Client& client, const Operato
   // With the operator gone, a finalizer would keep a DeviceConfig, and its namespace, for ever.
   for (const auto& [ref, source] : configs) write_finalizer(client, ref, source, false);
   discard_lease(client, settings.lease_namespace);
-  return leftovers(client);
+  return leftovers(client, settings);
 }
 
 }  // namespace gpuyard::kube_operator

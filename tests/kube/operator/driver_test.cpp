@@ -151,6 +151,23 @@ TEST(Driver, KeepsTheCoreosTagThatItsNodesRun) {
             "r/d:coreos-9.4-5.14.0-427.el9_4.x86_64-7");
 }
 
+TEST(Driver, AMinorUpdateOfOneNodesSystemStartsNoUpgrade) {
+  const std::string kernel = "5.14.0-427.el9_4.x86_64";
+  std::vector nodes{gpu_node("a", "Rocky Linux 9.4", kernel),
+                    gpu_node("b", "Rocky Linux 9.4", kernel)};
+  const auto config = config_from("driver: {image: r/d, version: '7'}");
+  const DriverPlan before = plan_driver(config, pointers(nodes), {});
+  for (Node& node : nodes) {
+    node.labels[config.version_label()] = "7";
+    LoadSettings(config, before.children.back().body).record(node);
+  }
+  nodes[0].os_image = "Rocky Linux 9.5";
+  const DriverPlan after =
+      plan_driver(config, pointers(nodes), {.live = before.children.back().body});
+  EXPECT_EQ(after.revision, "7");
+  EXPECT_EQ(after.images, before.images);
+}
+
 /// Runs the Dockerfile's RUN instruction that holds `mark`, up to `end`, after `prelude`.
 testing::Outcome run_instruction(System::Family family, const std::string& mark,
                                  const std::string& end, const std::string& prelude) {

@@ -167,6 +167,28 @@ TEST(Rollout, ABadDriverStopsAtOneNodeAndCanBeRolledBack) {
   }
 }
 
+TEST(Rollout, GoesOnOnceAnAdministratorAcceptsANodeThatLostAGpu) {
+  World world(2, "rebootRequired: false");
+  world.run("lossy", 120);
+  world.nodes[0].annotations.erase(names::upgrade_progress);
+  world.nodes[0].taints.clear();
+  world.run("lossy", 3);
+  EXPECT_EQ(world.states().at(0), "Upgrade-Complete");
+  EXPECT_TRUE(has_upgrade_taint(world.nodes[1]));
+}
+
+TEST(Rollout, DrainsNoNodeForAMemoryModeWhileItsDriverCouldNotBeReloaded) {
+  World world(1, "enable: false");
+  world.config.config_manager.emplace();
+  Node& node = world.nodes[0];
+  kube::write_message(node.annotations, kube::PartitionModes{{{"a", "spx", "nps1"}}});
+  node.labels[names::profile] = "cpx_nps4_all";
+  world.run("2", 5);
+  EXPECT_EQ(world.most_tainted, 0);
+  world.run("1", 1);
+  EXPECT_EQ(world.most_tainted, 1);
+}
+
 TEST(Rollout, LoadsOnlyAfterTheReboot) {
   World world(1, "enable: true");
   world.run("2", 10);

@@ -35,6 +35,13 @@ std::string system_name_of(const Node& node) {
                                     : system_name(node.os_image, node.kernel);
 }
 
+/// Systems whose names start with this prefix share one build for each kernel. An update of RHEL or
+/// CoreOS changes the node's release before the kernel, and that must reload no driver.
+std::string build_prefix(const System& system) {
+  if (system.family == System::Family::deb) return system.name;
+  return system.name.substr(0, system.name.find('-') + 1);
+}
+
 class Planner {
  public:
   Planner(const DeviceConfig& config, const ModuleContext& context, std::string version)
@@ -70,7 +77,8 @@ class Planner {
       return refuse(node, fmt::format("there is no driver build for \"{}\"",
                                       node.has(names::driver_os) ? name : node.os_image));
     }
-    if (const auto [first, fresh] = systems_.try_emplace(kernel, name); first->second != name) {
+    const auto first = systems_.try_emplace(kernel, name).first;
+    if (!first->second.starts_with(build_prefix(*system))) {
       return refuse(node, fmt::format("its kernel {} also runs on {}, and KMM tells nodes apart by "
                                       "kernel alone",
                                       kernel, first->second));
@@ -124,9 +132,9 @@ class Planner {
                           context_.openshift ? names::internal_registry : "image-registry:5000",
                           names::driver_image);
     const std::string kernel = kernel_of(node);
-    // Several versions of CoreOS share a kernel, and a change among them must reload no driver.
     std::string image = text_at(mapping_for(live_, kernel), "containerImage");
-    if (system.family == System::Family::coreos && image.starts_with(repository + ":coreos-") &&
+    if (system.family != System::Family::deb &&
+        image.starts_with(repository + ':' + build_prefix(system)) &&
         image.ends_with('-' + plan_.version)) {
       return image;
     }

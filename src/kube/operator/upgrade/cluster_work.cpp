@@ -60,7 +60,7 @@ std::string ClusterWork::why_not_evictable(const Json& pod) const {
     return "it belongs to a DaemonSet; set ignoreDaemonSets to false to evict it";
   }
   if (controller.empty() && !policy.evict_bare_pods) {
-    return "nothing would start it again; set force to evict it";
+    return "nothing would start it again; set nodeDrainPolicy.force to evict it";
   }
   return "";
 }

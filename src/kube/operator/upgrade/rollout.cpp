@@ -21,6 +21,13 @@ Cards current_modes(const Node& node) {
   return modes ? std::move(modes->cards) : Cards();
 }
 
+bool changes_memory(const Cards& cards, const Cards& wanted) {
+  return std::ranges::any_of(wanted, [&](const kube::CardModes& one) {
+    const auto card = std::ranges::find(cards, one.pci, &kube::CardModes::pci);
+    return card != cards.end() && card->memory != one.memory;
+  });
+}
+
 }  // namespace
 
 std::string RolloutContext::target(const Node& node) const {
@@ -96,8 +103,8 @@ std::string Rollout::obstacle(const Node& node) const {
                     (policy_.max_parallel == 0 || active_ < policy_.max_parallel) &&
                     (node.cordoned || unavailable_ < max_unavailable_);
   return room ? ""
-              : "its turn within the upgradePolicy's limits, which failed, cordoned and unready "
-                "nodes count against";
+              : "its turn (the upgradePolicy's limits also count failed, cordoned and unready "
+                "nodes)";
 }
 
 void Rollout::start(Node& node, Progress& progress) {
@@ -169,10 +176,14 @@ void Rollout::start_upgrade(Node& node) {
   node.labels[names::upgrade_state] = states::started;
 }
 
-Cards Rollout::review_profile(Node& node) const {
+bool Rollout::has_profile(const Node& node) const {
   const auto& manager = config_.config_manager;
+  return manager && !node.label(names::profile).empty() && selects(manager->selector, node.labels);
+}
+
+Cards Rollout::review_profile(Node& node) const {
   const std::string profile = node.label(names::profile);
-  if (!manager || profile.empty() || !selects(manager->selector, node.labels)) {
+  if (!has_profile(node)) {
     if (node.annotations.erase(names::profile_failure) > 0) node.labels.erase(names::profile_state);
     return {};
   }
@@ -203,6 +214,10 @@ Cards Rollout::review_profile(Node& node) const {
 void Rollout::start_partitioning(Node& node, Cards modes) {
   std::string why = obstacle(node);
   if (context_.work.agent(node) != NodeWork::Agent::ready) why = "the agent to be ready";
+  if (node.label(version_label_) != context_.target(node) &&
+      changes_memory(current_modes(node), modes)) {
+    why = "its driver's upgrade, since a new memory mode needs KMM to load the driver again";
+  }
   if (!why.empty()) {
     waiting_.try_emplace(node.name, why);
     return;
@@ -246,13 +261,21 @@ std::optional<Rollout::Forecast> Rollout::forecast(Node node) const {
       return revision.empty() ? "the host's own driver" : "the driver " + revision;
     };
     const bool evicts = progress || automatic(node);
-    return Forecast{.action = "reload",
-                    .detail = fmt::format("from {} to {}", driver(node.label(version_label_)),
-                                          driver(context_.target(node))),
-                    .by_hand = !evicts && node.has(version_label_),
-                    .drain = {.evict = evicts, .reboot = evicts && policy_.reboot}};
+    const std::string change = fmt::format("from {} to {}", driver(node.label(version_label_)),
+                                           driver(context_.target(node)));
+    if (evicts) return Forecast{"reload", change, {.evict = true, .reboot = policy_.reboot}};
+    return node.has(version_label_)
+               ? Forecast{"report", "it waits for an administrator to go " + change}
+               : Forecast{"reload", change + ", once no pod has one of its GPUs"};
   }
   const Cards modes = progress ? progress->modes : review_profile(node);
+  if (modes.empty() && has_profile(node) && current_modes(node).empty()) {
+    // Before a takeover there is no agent to publish the modes.
+    return Forecast{.action = "report",
+                    .detail = fmt::format(
+                        "it is drained and partitioned if its GPUs differ from the profile {}",
+                        node.label(names::profile))};
+  }
   if (modes.empty()) return std::nullopt;
   return Forecast{
       .action = "partition", .detail = "to " + describe_modes(modes), .drain = {.evict = true}};

@@ -39,9 +39,8 @@ class Rollout {
 
   /// A Forecast says what will be done to a node once its turn comes.
   struct Forecast {
-    std::string action;  ///< This is "reload" or "partition".
+    std::string action;  ///< This is "reload", "partition" or "report".
     std::string detail;
-    bool by_hand = false;  ///< Nothing is done until an administrator asks.
     NodeWork::Drain drain;
   };
   [[nodiscard]] std::optional<Forecast> forecast(Node node) const;
@@ -56,6 +55,7 @@ class Rollout {
   /// Returns the modes that the node's profile asks for, if it lacks them and they are worth a try.
   std::vector<kube::CardModes> review_profile(Node& node) const;
 
+  [[nodiscard]] bool has_profile(const Node& node) const;
   [[nodiscard]] bool automatic(const Node& node) const;
   [[nodiscard]] bool in_service(const Node& node) const;
   [[nodiscard]] std::string obstacle(const Node& node) const;

@@ -38,9 +38,10 @@ bool Steps::may_evict() const {
   return policy_.enabled || progress_.requested || progress_.committed || !progress_.is_upgrade();
 }
 
+/// The driver applies a new memory mode only as it is unloaded, so a reboot would lose that mode.
 bool Steps::may_reboot() const {
-  return policy_.reboot && (policy_.enabled || progress_.requested) &&
-         (progress_.is_upgrade() || progress_.reloading);
+  return policy_.reboot && (policy_.enabled || progress_.requested) && progress_.is_upgrade() &&
+         !progress_.reloading;
 }
 
 std::string Steps::request_id() const {
@@ -206,7 +207,7 @@ void Steps::stop() {
   // A pod may have been bound just as the taint came, or may tolerate the taint.
   if (!work_.drain(node_, {.reboot = may_reboot()}).empty()) return enter(Step::drain);
 
-  // KMM loads only the Module's revision. Any other driver comes back only with a reboot.
+  // KMM loads only the Module's revision, so any other driver would not come back.
   const bool kmm_reloads = !progress_.target.empty() && progress_.target == context_.target(node_);
   if (progress_.reloading && !kmm_reloads) return enter(Step::reboot);
   node_.labels.erase(version_label_);
@@ -218,9 +219,7 @@ void Steps::reboot() {
     // A node that reboots long after we gave up would surprise its administrator.
     const bool asks = may_reboot() && !progress_.failed;
     asks ? work_.request_reboot(node_) : work_.end_reboot(node_);
-    return wait_for(may_reboot() ? "the node to reboot"
-                                 : "an administrator to reboot the node, which no upgradePolicy "
-                                   "allows the operator to do");
+    return wait_for(may_reboot() ? "the node to reboot" : "an administrator to reboot the node");
   }
   work_.end_reboot(node_);
   if (!node_.ready) return wait_for("the node to be ready");

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <csignal>
-#include <future>
 
 #include "base/text.hpp"
 #include "kube/operator/names.hpp"
@@ -133,9 +132,7 @@ TEST_F(Driver, StaysUnderAJobWhateverIsTaintedDeselectedOrDeleted) {
   edit("selector: null");
   ASSERT_UNTIL(ready());
 
-  auto uninstalled = std::async(std::launch::async, [] { return run_operator("--uninstall"); });
-  ASSERT_UNTIL(uninstalled.wait_for(Seconds(0)) == std::future_status::ready);
-  EXPECT_THAT(uninstalled.get().out,
+  EXPECT_THAT(run_operator("--uninstall").out,
               HasSubstr("Left behind: pods still use the driver on a (default/job)"));
   EXPECT_TRUE(config().is_null());
   expect_untouched();
@@ -222,11 +219,13 @@ spec:
         - literal: 6.8.0-50-generic
           containerImage: "r/d:ubuntu-24.04-${KERNEL_FULL_VERSION}-6.3.3")"),
                "manager");
-  client.apply({kinds::daemon_set, space, "gpus-device-plugin"}, yaml("metadata: " + owner + R"(
+  for (const char* name : {"gpus-device-plugin", "gpus-node-labeller"}) {
+    client.apply({kinds::daemon_set, space, name}, yaml("metadata: " + owner + R"(
 spec:
   selector: {matchLabels: {a: b}}
   template: {metadata: {labels: {a: b}}, spec: {nodeSelector: {none: none}, containers: [{name: c, image: i}]}})"),
-               "manager");
+                 "manager");
+  }
   ASSERT_UNTIL(machine().driver == image("6.3.3"));
   add_job("job", "a");
 }
@@ -239,27 +238,41 @@ TEST_F(Driver, TakingOverFromAmdsOperatorChangesNothingOnANode) {
            config().dump() + Json(client.list({names::kmm_module})).dump() +
            Json(client.list({kinds::daemon_set})).dump();
   };
+  idle(Seconds(0.1));
   const std::string before = versions();
-  const std::string plan = run_operator("--dry-run").out;
-  const std::string manual =
-      read_user_text(testing::source_directory() / "docs/kubernetes-from-amd.md", 1U << 20U);
-  EXPECT_TRUE(contains(manual, "```text\n" + plan + "```\n")) << "the manual must show:\n" << plan;
-  EXPECT_THAT(plan, AllOf(HasSubstr("create    DaemonSet kube-amd-gpu/gpus-agent"),
-                          HasSubstr("delete    DaemonSet kube-amd-gpu/gpus-device-plugin"),
-                          HasSubstr("change    Module kube-amd-gpu/gpus"), Not(HasSubstr("drain")),
-                          Not(HasSubstr("reload"))));
+  const std::string dry_run =
+      "gpuyard-kube operator --dry-run --image example.com/gpuyard:0.1.0 --namespaces kube-amd-gpu "
+      "--no-discovery";
+  type("kubernetes-from-amd.md", dry_run);
+  EXPECT_THAT(run_operator("--dry-run").out,
+              AllOf(HasSubstr("create    DaemonSet kube-amd-gpu/gpus-agent"),
+                    HasSubstr("delete    DaemonSet kube-amd-gpu/gpus-device-plugin"),
+                    HasSubstr("change    Module kube-amd-gpu/gpus"), Not(HasSubstr("drain")),
+                    Not(HasSubstr("reload"))));
   EXPECT_EQ(versions(), before);
   edit("driver: {version: '7', upgradePolicy: {rebootRequired: true}}");
+  type("kubernetes-from-amd.md", dry_run + " | grep -vE '^(create|change|delete)'");
   EXPECT_THAT(
       run_operator("--dry-run").out,
       AllOf(HasSubstr("drain     Node a: evicts default/job\n"), HasSubstr("reboot    Node a\n"),
             HasSubstr("reload    Node a: from the driver 6.3.3 to the driver 7\n")));
-  edit("driver: {version: null, upgradePolicy: {rebootRequired: false}}");
+  edit(
+      "driver: {version: null, upgradePolicy: {rebootRequired: false}}, configManager: {enable: "
+      "true}");
+  label("a", names::profile, "default");
+  EXPECT_THAT(run_operator("--dry-run").out,
+              HasSubstr("Node a: it is drained and partitioned if its GPUs differ"));
+  for (const char* key : {"amd.com/gpu.driver-version", "beta.amd.com/gpu.vram.192G",
+                          "amd.com/gpu.rack", "beta.amd.com/gpu.firmware.MEC.feat.49"}) {
+    label("a", key, "1");
+  }
 
   start_operator();
   ASSERT_UNTIL(ready());
   expect_untouched();
   EXPECT_FALSE(client.find({kinds::daemon_set, space, "gpus-device-plugin"}));
+  EXPECT_EQ(at(machine().node, "metadata.annotations")[names::agent_labels],
+            Json("amd.com/gpu.driver-version,beta.amd.com/gpu.vram.192G"));
   EXPECT_THAT(
       at(client.get({names::kmm_module, space, "gpus"}), "metadata.ownerReferences").items(),
       IsEmpty());

@@ -141,6 +141,7 @@ void NodeModel::run_pod(const Json& pod, Machine& machine) {
   if (component == "reboot") {
     EXPECT_THAT(machine.jobs(), ::testing::IsEmpty())
         << machine.name() << " was rebooted under a pod";
+    machine.next_memory = machine.memory;  // A reboot does not unload the driver.
     machine.load(machine.modprobe_file.empty() ? "host" : "");
     kmm_.rebooted(machine.name());
     client_.patch({kinds::node, "", machine.name(), "status"},

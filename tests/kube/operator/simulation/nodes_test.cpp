@@ -33,7 +33,8 @@ class Nodes : public World {
 TEST_F(Nodes, AProfileIsAppliedAfterADrainAndThroughKmmsReload) {
   add_node("a");
   edit(
-      "driver: {image: r/d, version: '1'}, configManager: {enable: true, config: {name: "
+      "driver: {image: r/d, version: '1', upgradePolicy: {}}, configManager: {enable: true, "
+      "config: {name: "
       "profiles}}");
   ASSERT_UNTIL(ready());
   add_job("job", "a");
@@ -58,6 +59,7 @@ TEST_F(Nodes, AProfileIsAppliedAfterADrainAndThroughKmmsReload) {
   const Machine& machine = machines.at("a");
   EXPECT_EQ(machine.compute + machine.memory, "cpxnps4");
   EXPECT_THAT(machine.driver, HasSubstr("r/d"));
+  EXPECT_EQ(machine.boots, 0);
   EXPECT_EQ(at(machine.node, "status.allocatable")["amd.com/gpu"], Json("16"));
   EXPECT_FALSE(cordoned("a"));
 
@@ -90,6 +92,21 @@ TEST_F(Nodes, AMislabelledOneIsSkippedAlone) {
               HasSubstr("a (from amd.com/kube-amd-gpu/a)"));
   end_job("job");
   ASSERT_UNTIL(ready("b") && machines.at("a").driver.empty());
+}
+
+TEST_F(Nodes, AReadyAgentThatOffersNoGpuIsNotReady) {
+  add_node("a");
+  machines.at("a").driver = "";
+  edit("driver: {enable: false}");
+  ASSERT_CONDITION("Ready", "WaitingForGPUs: no node offers a GPU");
+  client.patch(
+      {kinds::node, "", "a", "status"},
+      yaml(
+          "status: {conditions: [{type: GPUProblem, status: 'True', message: amdgpu is missing}]}"),
+      kube_api::PatchType::strategic);
+  ASSERT_CONDITION("Error", "NoGPUsOffered: no node offers a GPU; a reports: amdgpu is missing");
+  machines.at("a").load("host");
+  ASSERT_UNTIL(ready());
 }
 
 TEST_F(Nodes, TheStatusAnEventAndTheMetricsSayWhyAnAgentDoesNotRun) {

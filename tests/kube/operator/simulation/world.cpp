@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <csignal>
+#include <future>
 
 #include "base/environment.hpp"
 #include "base/text.hpp"
+#include "kube/manual.hpp"
 #include "kube/operator/names.hpp"
 
 namespace gpuyard::simulation {
@@ -78,7 +80,20 @@ void World::stop_operator(int signal) {
 testing::Outcome World::run_operator(const std::string& flag) {
   std::vector<std::string> argv = operator_command();
   argv.push_back(flag);
-  return testing::run_program(argv);
+  return run_beside(argv);
+}
+
+testing::Outcome World::run_beside(const std::vector<std::string>& argv) {
+  auto outcome = std::async(std::launch::async, [&] { return testing::run_program(argv); });
+  while (outcome.wait_for(Seconds(0)) != std::future_status::ready) tick();
+  return outcome.get();
+}
+
+void World::type(const std::string& page, const std::string& command, int occurrence) {
+  const testing::Outcome outcome =
+      run_beside({"bash", "-o", "pipefail", "-c", "cd /run/kube; " + command});
+  EXPECT_EQ(outcome.status, 0) << command << outcome;
+  testing::expect_shown(page, command, outcome.out + outcome.err, occurrence);
 }
 
 void World::add_node(const std::string& name, const std::string& kernel) {

@@ -25,7 +25,11 @@ class World : public ::testing::Test {
 
   void start_operator();
   void stop_operator(int signal);
-  static testing::Outcome run_operator(const std::string& flag);
+  testing::Outcome run_operator(const std::string& flag);
+
+  /// Runs a command that a page of the manual shows, and compares its output as expect_shown()
+  /// does.
+  void type(const std::string& page, const std::string& command, int occurrence = 0);
 
   void add_node(const std::string& name, const std::string& kernel = "6.8.0-50-generic");
   void patch_node(const std::string& name, const std::string& patch);
@@ -68,6 +72,8 @@ class World : public ::testing::Test {
 
  private:
   void look();
+  /// Runs a program while the models keep working.
+  testing::Outcome run_beside(const std::vector<std::string>& argv);
   static std::vector<std::string> operator_command();
 
   UniqueFd log_ = memory_file();

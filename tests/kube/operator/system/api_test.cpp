@@ -62,7 +62,11 @@ TEST(Operator, ServesTheFirstOperatorsSampleOnOpenShift) {
   EXPECT_EQ(bed("kubectl get -n openshift-amd-gpu ds -o name | grep -c agent || true"), "0");
   EXPECT_THAT(bed("field '.items[*].reason' -n openshift-amd-gpu events"), HasSubstr("KMMTooOld"));
   bed(R"(kubectl replace -f "$corpus/kmm-module.crd.yaml")");
-  ASSERT_SOON(bed, "condition Ready reason $io", "WaitingForDriver");
+  // No mirror shows a new schema, so a change of the Node saves waiting for the next idle pass.
+  ASSERT_SOON(bed,
+              "kubectl label --overwrite node single poke=$RANDOM >&2; condition Ready reason $io",
+              "WaitingForDriver");
+  bed("kubectl label node single poke-");
 
   EXPECT_EQ(bed("field '..kernelMappings[0].containerImage' -n openshift-amd-gpu module "
                 "dc-internal-registry"),
@@ -84,11 +88,11 @@ TEST(Operator, ServesTheFirstOperatorsSampleOnOpenShift) {
   bed("kubectl delete $com; kubectl create -n openshift-amd-gpu configmap theirs");
 
   // A second replica takes over, finds all as it should be, and writes nothing.
-  EXPECT_EQ(bed(R"(sleep 1.5; before=$(writes)
-    SERVED=kube-amd-gpu,openshift-amd-gpu start_operator operator2; sleep 0.5
+  EXPECT_EQ(bed(R"(sleep 1; before=$(writes)
+    SERVED=kube-amd-gpu,openshift-amd-gpu start_operator operator2 --lease 4; sleep 0.5
     grep leading /run/kube/operator2.log || true
     kill $(cat /run/kube/operator.pid); wait_for grep -q leading /run/kube/operator2.log
-    sleep 2; echo $(($(writes) - before)))"),
+    sleep 1.2; echo $(($(writes) - before)))"),
             "0");
 
   bed("kubectl delete $io --timeout=60s; kmm openshift-amd-gpu.dc-internal-registry");
@@ -126,7 +130,7 @@ TEST(Operator, ServesAMixedFleet) {
       metricsExporter: {enable: true, serviceType: NodePort, nodePort: 32500,
         resource: {requests: {cpu: "0.5"}}, prometheus: {serviceMonitor: {enable: true}}}}')");
   ASSERT_SOON(bed, "kmm kube-amd-gpu.test-deviceconfig; condition Ready message $com",
-              "the agent is ready on 0 of 2 nodes");
+              "the agent is ready on 0 of 2 nodes, but not on a, b");
   EXPECT_THAT(bed("condition GPUDriverUnsupported message node odd"), HasSubstr("Talos"));
   EXPECT_THAT(bed("condition UnsupportedNodes message $com"), HasSubstr("odd"));
   EXPECT_EQ(bed("field '..filesToSign[*]' -n kube-amd-gpu module test-deviceconfig"),

@@ -65,61 +65,11 @@ void expect_the_agent_confined(Bed& bed) {
   bed("kubectl delete node other");
 }
 
-TEST_F(Chart, GivesAPodItsGpuUnderEachSampleAndByDra) {
-  Bed& run = *bed;
-  const std::string keys = run("node_keys node1");
-  install("--set 'namespaces={kube-amd-gpu,openshift-amd-gpu}'");
-  run(R"(kubectl apply -f "$corpus/deviceconfig-amd.io.yaml"; gpu_pod io 'limits: {amd.com/gpu: 1}')");
-  EXPECT_EQ(run("gpu_files io"), own_files);
-  EXPECT_SOON(
-      run,
-      "field '.items[*].metadata.labels.app\\.kubernetes\\.io/component' -n openshift-amd-gpu pods",
-      "agent");
-  EXPECT_SOON(run, "condition Ready status $io", "True");
-  EXPECT_THAT(
-      run("curl -fsS $(field '.items[0].status.podIP' -n openshift-amd-gpu pods):9110/metrics"),
-      HasSubstr("gpu_nodes_total"));
-  run("kubectl delete pod io; kubectl delete $io --timeout=90s");
-  EXPECT_EQ(run("node_keys node1"), keys);
-
-  run(R"(kubectl apply -f "$corpus/deviceconfig-amd.com.yaml")");
-  ASSERT_SOON(run, "kmm kube-amd-gpu.test-deviceconfig; condition Ready status $com", "True");
-  EXPECT_EQ(run("gpu_pod com 'limits: {amd.com/gpu: 1}'; gpu_pod none ''; gpu_files com"),
-            own_files);
-  EXPECT_EQ(run("gpu_files none"), "");
-  EXPECT_EQ(run("condition FieldsIgnored message $com"), "");
-  expect_the_agent_confined(run);
-
-  EXPECT_EQ(run(R"(kubectl delete pod com none >&2
-    kubectl patch $com --type merge >&2 \
-      -p 'spec: {draDriver: {enable: true}, devicePlugin: {enableDevicePlugin: false}}'
-    kubectl wait --for condition=Ready $com --timeout=90s >&2
-    kubectl create -f - >&2 <<END
-{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {name: gpu},
- spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.amd.com}}]}}}
-END
-    gpu_pod dra 'claims: [{name: gpu}]' 'resourceClaims: [{name: gpu, resourceClaimName: gpu}]'
-    gpu_files dra)"),
-            own_files);
-
-  // The claim holds the driver, which uninstalling therefore leaves and names.
-  EXPECT_THAT(run("helm uninstall -n gpuyard gpuyard 2>&1"),
-              HasSubstr("Left behind: pods still use the driver on node1 (default/dra)"));
-  EXPECT_SOON(run,
-              "kubectl get -A -o name deviceconfigs.amd.com,ds,modules,jobs; kubectl get -n "
-              "gpuyard -o name leases,pods",
-              "module.kmm.sigs.x-k8s.io/test-deviceconfig");
-}
-
-TEST_F(Chart, AnUpgradeSurvivesRestartsAndKeepsToBudgets) {
-  Bed& run = *bed;
-  install("--set operator.leaseSeconds=5");
+/// The API server, kubelet and the operator are each killed in the middle of the upgrade.
+void expect_an_upgrade_to_survive_restarts_and_keep_to_budgets(Bed& run) {
   const std::string kmm = "kmm kube-amd-gpu.test-deviceconfig; ";
   const std::string waiting = "field .status.nodeModuleStatus.node1.message $com";
-  run(R"(kubectl apply -f "$corpus/deviceconfig-amd.com.yaml")");
-  ASSERT_SOON(run, kmm + "condition Ready status $com", "True");
-  run(R"(gpu_pod job 'limits: {amd.com/gpu: 1}'; gpu_pod bystander ''; gpu_files job
-    kubectl label pod job app=job; kubectl wait --for condition=Ready pod/job
+  run(R"(kubectl label pod job app=job; kubectl wait --for condition=Ready pod/job
     kubectl create pdb job --selector app=job --min-available 1
     image=$(field .status.nodeModuleStatus.node1.containerImage $com)
     kubectl create -f - <<END
@@ -149,6 +99,53 @@ END
   EXPECT_EQ(
       run("kubectl uncordon node1 >&2; gpu_pod next 'limits: {amd.com/gpu: 1}'; gpu_files next"),
       own_files);
+}
+
+TEST_F(Chart, GivesAPodItsGpuUnderEachSampleAfterAnUpgradeAndByDra) {
+  Bed& run = *bed;
+  const std::string keys = run("node_keys node1");
+  install("--set operator.leaseSeconds=5 --set 'namespaces={kube-amd-gpu,openshift-amd-gpu}'");
+  run(R"(kubectl apply -f "$corpus/deviceconfig-amd.io.yaml"; gpu_pod io 'limits: {amd.com/gpu: 1}')");
+  EXPECT_EQ(run("gpu_files io"), own_files);
+  EXPECT_SOON(
+      run,
+      "field '.items[*].metadata.labels.app\\.kubernetes\\.io/component' -n openshift-amd-gpu pods",
+      "agent");
+  EXPECT_SOON(run, "condition Ready status $io", "True");
+  EXPECT_THAT(
+      run("curl -fsS $(field '.items[0].status.podIP' -n openshift-amd-gpu pods):9110/metrics"),
+      HasSubstr("gpu_nodes_total"));
+  run("kubectl delete pod io; kubectl delete $io --timeout=90s");
+  EXPECT_EQ(run("node_keys node1"), keys);
+
+  run(R"(kubectl apply -f "$corpus/deviceconfig-amd.com.yaml")");
+  ASSERT_SOON(run, "kmm kube-amd-gpu.test-deviceconfig; condition Ready status $com", "True");
+  EXPECT_EQ(run("gpu_pod job 'limits: {amd.com/gpu: 1}'; gpu_pod bystander ''; gpu_files job"),
+            own_files);
+  EXPECT_EQ(run("gpu_files bystander"), "");
+  EXPECT_EQ(run("condition FieldsIgnored message $com"), "");
+  expect_the_agent_confined(run);
+  ASSERT_NO_FATAL_FAILURE(expect_an_upgrade_to_survive_restarts_and_keep_to_budgets(run));
+
+  EXPECT_EQ(run(R"(kubectl delete pod next bystander >&2
+    kubectl patch $com --type merge >&2 \
+      -p 'spec: {draDriver: {enable: true}, devicePlugin: {enableDevicePlugin: false}}'
+    kubectl wait --for condition=Ready $com --timeout=90s >&2
+    kubectl create -f - >&2 <<END
+{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {name: gpu},
+ spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.amd.com}}]}}}
+END
+    gpu_pod dra 'claims: [{name: gpu}]' 'resourceClaims: [{name: gpu, resourceClaimName: gpu}]'
+    gpu_files dra)"),
+            own_files);
+
+  // The claim holds the driver, which uninstalling therefore leaves and names.
+  EXPECT_THAT(run("helm uninstall -n gpuyard gpuyard 2>&1"),
+              HasSubstr("Left behind: pods still use the driver on node1 (default/dra)"));
+  EXPECT_SOON(run,
+              "kubectl get -A -o name deviceconfigs.amd.com,ds,modules,jobs; kubectl get -n "
+              "gpuyard -o name leases,pods",
+              "module.kmm.sigs.x-k8s.io/test-deviceconfig");
 }
 
 }  // namespace
