@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 
 #include "base/environment.hpp"
@@ -17,6 +18,14 @@
 
 namespace gpuyard::transfer::detail {
 namespace {
+
+/// Deployments fill such a variable from a template, which often spells 0 as "false".
+bool is_turned_on(const char* variable) {
+  const std::string text = environment(variable).value_or("");
+  const std::string value = to_lower(trim(text));
+  return std::ranges::none_of(std::array{"", "0", "false", "n", "no", "off"},
+                              [&](const char* off) { return value == off; });
+}
 
 AgentOptions with_environment(AgentOptions options) {
   if (options.transports.empty()) {
@@ -35,7 +44,7 @@ AgentOptions with_environment(AgentOptions options) {
   if (options.last_port != 0 && (options.port == 0 || options.last_port < options.port)) {
     throw InputError("last_port needs a port that is not higher");
   }
-  options.require_direct |= environment_flag("GPUYARD_TRANSFER_REQUIRE_DIRECT");
+  options.require_direct |= is_turned_on("GPUYARD_TRANSFER_REQUIRE_DIRECT");
   if (options.copy_threads < 1 || options.copy_threads > 256) {
     throw InputError("copy_threads must be from 1 to 256");
   }
@@ -251,18 +260,24 @@ void TransferEngine::discard(RegionEntry& region) {
   for (const auto& transport : transports_) transport->forget(region);
 }
 
-void TransferEngine::forget_warnings(std::string_view prefix) {
+bool TransferEngine::is_news(const std::string& message) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(warnings_, [&](const std::string& message) { return message.starts_with(prefix); });
+  // Messages name peers, and a server meets new peers for months.
+  if (constexpr std::size_t remembered = 4096; reported_.size() == remembered) reported_.clear();
+  return reported_.insert(message).second;
+}
+
+void TransferEngine::forget_reports(std::string_view prefix) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(reported_, [&](const std::string& message) { return message.starts_with(prefix); });
+}
+
+void TransferEngine::log_route(const std::string& line) {
+  if (is_news(line)) options_.on_route(line);
 }
 
 void TransferEngine::warn(const std::string& message) {
-  {
-    const std::lock_guard lock(mutex_);
-    // Warnings name peers, and a server meets new peers for months.
-    if (constexpr std::size_t remembered = 4096; warnings_.size() == remembered) warnings_.clear();
-    if (!warnings_.insert(message).second) return;
-  }
+  if (!is_news(message)) return;
   if (options_.on_warning) {
     options_.on_warning(message);
   } else {

@@ -81,11 +81,18 @@ class TransferEngine {
   /// Reports a warning, unless the same message has been reported before.
   void warn(const std::string& message);
 
-  /// Lets the warnings that start with `prefix` be reported again, because their cause has gone.
-  void forget_warnings(std::string_view prefix);
+  /// Passes a line to AgentOptions::on_route, unless it has been passed before. Some engines add
+  /// and remove their peer for every transfer.
+  void log_route(const std::string& line);
+
+  /// Lets the warnings and routes that start with `prefix` be reported again.
+  void forget_reports(std::string_view prefix);
 
  private:
   std::vector<std::unique_ptr<Transport>> make_transports();
+
+  /// Returns true the first time that it is called with a message.
+  bool is_news(const std::string& message);
 
   /// Revokes a region from all peers, and returns those that may still touch it. Each of them keeps
   /// `token` for as long as it may.
@@ -104,7 +111,7 @@ class TransferEngine {
   std::mutex closing_mutex_;
 
   std::mutex mutex_;
-  std::set<std::string> warnings_;
+  std::set<std::string> reported_;
   std::vector<std::shared_ptr<Session>> sessions_;
 
   const Identity local_identity_;

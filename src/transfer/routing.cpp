@@ -40,6 +40,11 @@ bool has_gpu_memory(const TransferPlan& plan) {
   return plan.local.front()->backing()->owning_device().info().device_class == DeviceClass::gpu;
 }
 
+std::string opening_of_route(const TransferEngine& engine, const Connection& connection) {
+  return fmt::format("agent '{}' reaches '{}' over", engine.identity().name,
+                     connection.peer_name());
+}
+
 std::string opening_of_shortfall(const Connection& connection) {
   return fmt::format("with peer '{}' over", connection.peer_name());
 }
@@ -86,8 +91,7 @@ class Router {
   }
 
   [[nodiscard]] std::string describe(const Route& route) const {
-    return fmt::format("agent '{}' reaches '{}' over {}{}{}; {}", engine_.identity().name,
-                       connection_->peer_name(), route.transport,
+    return fmt::format("{} {}{}{}; {}", opening_of_route(engine_, *connection_), route.transport,
                        route.lanes.empty() ? "" : " on " + route.lanes,
                        route.staged ? ", staged" : "", route.reason);
   }
@@ -211,7 +215,7 @@ std::optional<Binding> route(TransferEngine& engine, PeerState& peer,
     engine.warn(shortfall);
   }
   if (engine.options().on_route && peer.is_new_route(binding->route)) {
-    engine.options().on_route(router.describe(binding->route));
+    engine.log_route(router.describe(binding->route));
   }
   return binding;
 }
@@ -221,7 +225,8 @@ void connect_early_links(TransferEngine& engine, PeerState& peer, Connection& co
     if (connection.retry_link(*transport)) {
       // The log must show the better route, and the slower one again after the next fault.
       peer.forget_routes();
-      engine.forget_warnings(opening_of_shortfall(connection));
+      engine.forget_reports(opening_of_route(engine, connection));
+      engine.forget_reports(opening_of_shortfall(connection));
     }
     if (transport->abilities().connects_early && transport->unsupported_reason({}).empty()) {
       connection.link(*transport, false);

@@ -146,8 +146,10 @@ def test_a_write_that_may_still_land_is_no_disconnection(start):
 
 def test_a_dead_peer_is_a_disconnection_and_its_route_was_logged_once(start, capfd):
     pair = start("tcp")
-    pair.meet()
     for _ in range(2):
+        pair.agent.remove_remote_agent("prefill")  # as Ray does for every object
+        pair.meet()
+        pair.finish(pair.post("WRITE"))
         pair.finish(pair.post("WRITE"))
     assert capfd.readouterr().err.count("agent 'decode' reaches 'prefill' over tcp") == 1
     pair.freeze()

@@ -192,6 +192,10 @@ TEST_P(Ipc, IsRequiredOnDemandAndItsRouteIsLoggedOnce) {
   EXPECT_ERROR(check_against_the_model(local, staged, staged.agent.metadata()), Unavailable,
                "GPU memory is staged through the host; ipc and cma are not used because the peer "
                "does not allow");
+
+  const ScopedVariable not_required("GPUYARD_TRANSFER_REQUIRE_DIRECT", "False");
+  DeviceEnd tolerant("tolerant", device(), options_for());
+  EXPECT_TRUE(check_against_the_model(tolerant, staged, staged.agent.metadata()).staged);
 }
 
 TEST_P(Ipc, LeavesGpusOfDifferentVendorsToStaging) {
