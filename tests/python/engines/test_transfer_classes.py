@@ -136,7 +136,7 @@ def test_lmcache_channel():
     from lmcache.inprocess.v1.transfer_channel.nixl_channel import NixlChannel
 
     source, target, address = pages(3), pages(), "127.0.0.1:7300"
-    receiver, sender = (
+    _receiver, sender = (
         NixlChannel(
             device="cpu",
             role=role,
