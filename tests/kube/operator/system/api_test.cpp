@@ -2,6 +2,7 @@
 // that is made or deleted here is the operator's own doing.
 
 #include "bed.hpp"
+#include "kube/manual.hpp"
 
 namespace gpuyard::testing {
 namespace {
@@ -51,6 +52,10 @@ TEST(Operator, ServesTheFirstOperatorsSampleOnOpenShift) {
     SERVED=kube-amd-gpu,openshift-amd-gpu start_operator operator
     kubectl apply -f "$corpus/deviceconfig-amd.io.yaml" >&2)");
   ASSERT_SOON(bed, "condition Error reason $io", "KMMMissing");
+  const std::string message =
+      "oc get -n openshift-amd-gpu deviceconfigs.amd.io -o "
+      "jsonpath='{.items[0].status.conditions[0].message}' | fmt -w 100";
+  expect_shown("openshift.md", message, bed("oc() { kubectl \"$@\"; }; " + message));
   // KMM has tolerations from 2.3.
   bed(R"(sed 's/^\( *\)tolerations:$/\1formerly:/' "$corpus/kmm-module.crd.yaml" | kubectl create -f -)");
   ASSERT_SOON(bed, "condition Error reason $io", "RegistryMissing");
