@@ -293,6 +293,12 @@ void ConfigPass::tend_nodes() {
       .module_loads_driver = !plan.children.empty() || loads_driver(module_.live),
       .now = seconds_now(),
       .step_timeout = settings_.step_timeout};
+  const std::string key = config_.key();
+  for (const Node& node : workspace_.nodes) {
+    if (has_upgrade_taint(node) && holder_of(node) == key &&
+        !selects(config_.selector, node.labels))
+      ++context.leaving_unavailable;
+  }
   if (const auto& manager = config_.config_manager; manager && !manager->config_map.empty()) {
     context.profiles = Profiles(manager->config_map,
                                 children_.find(kube_api::kinds::config_map, manager->config_map));

@@ -187,6 +187,17 @@ TEST(Rollout, DrainsNoNodeForAMemoryModeWhileItsDriverCouldNotBeReloaded) {
   EXPECT_EQ(world.most_tainted, 0);
   world.run("1", 1);
   EXPECT_EQ(world.most_tainted, 1);
+
+  // The version changes again just as the agent has asked for the reload.
+  world.run("1", 3);
+  const auto request = kube::read_message<kube::PartitionRequest>(node.annotations);
+  ASSERT_TRUE(request);
+  kube::write_message(
+      node.annotations,
+      kube::PartitionResult{request->id, kube::PartitionResult::Outcome::reload_needed});
+  world.run("2", 6);
+  EXPECT_TRUE(node.taints.empty() && !node.has(names::agent_paused));
+  EXPECT_EQ(world.drivers["0"], "1");
 }
 
 TEST(Rollout, LoadsOnlyAfterTheReboot) {

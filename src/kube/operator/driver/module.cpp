@@ -115,6 +115,7 @@ class Planner {
                                 object({{"metadata", config_.child_metadata("driver")},
                                         {"data", object({{"dockerfile", text}})}})});
     }
+    if (!live_.is_null()) choose_in_tree_removal(holders);
     plan_.revision = choose_revision(config_, module().body, holders, !context_.live.is_null());
     plan_.children.push_back(module());
     // The fork of KMM in AMD's chart disregards taints for a Module that has AMD's account.
@@ -165,6 +166,30 @@ class Planner {
       mapping.set("inTreeModulesToRemove", list({names::driver_module}));
     }
     return without_blanks(mapping);
+  }
+
+  /// A Module from AMD's operator leaves the in-tree driver in place, so after an upgrade's reboot
+  /// KMM would report that one as the new version. Each new version therefore has it removed, and a
+  /// version that nodes have loaded without that setting stays as it is.
+  void choose_in_tree_removal(const std::vector<Node*>& holders) {
+    constexpr const char* field = "inTreeModulesToRemove";
+    auto chosen = mappings_;
+    for (auto& [kernel, mapping] : mappings_) mapping = without_blanks(mapping.set(field, Json()));
+    LoadSettings without_removal(config_, module().body);
+    std::set<std::string> loaded;
+    for (const Node* node : holders) {
+      const std::string kernel = config_.kind == names::amd_io ? "" : kernel_of(*node);
+      if (driver_version(node->label(config_.version_label())) != plan_.version ||
+          !chosen.contains(kernel))
+        continue;
+      loaded.insert(kernel);
+      if (without_removal.are_loaded_on(*node)) chosen[kernel] = mappings_[kernel];
+    }
+    for (auto& [kernel, mapping] : chosen) {
+      if (!loaded.contains(kernel) && !mapping.contains("inTreeModuleToRemove"))
+        mapping.set(field, list({names::driver_module}));
+    }
+    mappings_ = std::move(chosen);
   }
 
   [[nodiscard]] Json build_arguments(const System& system, bool from_source) const {

@@ -108,6 +108,11 @@ void LoadSettings::record(Node& node) {
   }
 }
 
+bool LoadSettings::are_loaded_on(const Node& node) {
+  const std::string loaded = recorded_settings(node, node.label(config_.version_label()));
+  return !loaded.empty() && loaded == of(node);
+}
+
 std::string choose_revision(const ConfigName& config, const Json& wanted,
                             const std::vector<Node*>& nodes, bool module_exists) {
   const std::string version = revision_of(wanted);

@@ -36,6 +36,9 @@ class LoadSettings {
   /// change to another revision, and tells whether it is safe to change back.
   void record(Node& node);
 
+  /// Returns whether the node's note says that its driver was loaded with these settings.
+  bool are_loaded_on(const Node& node);
+
  private:
   ConfigName config_;
   Json module_;

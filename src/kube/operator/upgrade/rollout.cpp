@@ -66,7 +66,8 @@ Rollout::Rollout(const RolloutContext& context, const std::vector<Node*>& nodes)
       policy_(config_.driver.upgrade),
       id_(config_.id()),
       version_label_(config_.version_label()),
-      ready_label_(config_.ready_label()) {
+      ready_label_(config_.ready_label()),
+      unavailable_(context.leaving_unavailable) {
   for (const Node* node : nodes) {
     const auto progress = Progress::of(*node);
     if (progress) ++(progress->failed ? failed_ : active_);

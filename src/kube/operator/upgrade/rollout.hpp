@@ -13,6 +13,8 @@ struct RolloutContext {
   NodeWork& work;
   Profiles profiles;
   Json agent_tolerations;
+  /// This many nodes have left the DeviceConfig in the middle of their work, and are still tainted.
+  int leaving_unavailable = 0;
   bool module_loads_driver = false;  ///< A Module exists, or will, that loads the GPU driver.
   std::int64_t now = 0;
   Seconds step_timeout{3600};

@@ -207,9 +207,13 @@ void Steps::stop() {
   // A pod may have been bound just as the taint came, or may tolerate the taint.
   if (!work_.drain(node_, {.reboot = may_reboot()}).empty()) return enter(Step::drain);
 
-  // KMM loads only the Module's revision, so any other driver would not come back.
-  const bool kmm_reloads = !progress_.target.empty() && progress_.target == context_.target(node_);
-  if (progress_.reloading && !kmm_reloads) return enter(Step::reboot);
+  // KMM cannot reload the host's own driver.
+  if (progress_.reloading && progress_.target.empty()) return enter(Step::reboot);
+  if (progress_.reloading && progress_.target != context_.target(node_)) {
+    // KMM loads only the Module's revision, which has changed. The upgrade therefore comes first.
+    if (!progress_.is_upgrade()) return progress_.end(node_);
+    progress_.reloading = false;
+  }
   node_.labels.erase(version_label_);
   enter(may_reboot() ? Step::reboot : Step::unload);
 }

@@ -277,10 +277,22 @@ TEST_F(Driver, TakingOverFromAmdsOperatorChangesNothingOnANode) {
       at(client.get({names::kmm_module, space, "gpus"}), "metadata.ownerReferences").items(),
       IsEmpty());
 
+  // A new version has the in-tree driver removed, and taking that edit back reloads nothing.
+  edit("driver: {version: '7', upgradePolicy: {enable: false}}");
+  ASSERT_CONDITION("Ready", "waits for an administrator");
+  edit("driver: {version: 6.3.3, upgradePolicy: {enable: true}}");
+  ASSERT_UNTIL(ready());
+  expect_untouched();
+
   // A parameter that AMD's operator had set can be taken away.
   edit("driver: {kernelModuleConfig: null}");
   ASSERT_UNTIL(machine().parameters.empty() && ready());
   EXPECT_EQ(machine().driver, image("6.3.3"));
+
+  // The reboot brings the in-tree driver back, which must not pass for the new one.
+  edit("driver: {version: '7', upgradePolicy: {rebootRequired: true}}");
+  ASSERT_UNTIL(machine().boots == 1 && ready());
+  EXPECT_EQ(machine().driver, image("7"));
 }
 
 TEST_F(Driver, UnderAmdsForkOfKmmTakingOverReloadsNothingAndAPodChecksImages) {

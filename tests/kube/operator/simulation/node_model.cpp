@@ -185,9 +185,10 @@ kube::PartitionResult NodeModel::set_partitions(const kube::PartitionRequest& re
 
 void NodeModel::run_agent(Machine& machine) {
   std::vector<Json> agents = machine.pods;
-  std::erase_if(agents,
-                [](const Json& pod) { return component_of(pod) != "agent" || !is_ready(pod); });
+  std::erase_if(agents, [](const Json& pod) { return component_of(pod) != "agent"; });
+  // An agent that is being deleted still answers kubelet.
   EXPECT_LE(agents.size(), 1U) << "two agents offer the GPUs of " << machine.name();
+  std::erase_if(agents, [](const Json& pod) { return !is_ready(pod); });
 
   const Labels before = labels_from(at(machine.node, "metadata.annotations"));
   Labels after = before;

@@ -121,6 +121,9 @@ TEST_P(Random, SequenceHarmsNoJobAndEndsReadyOrWithACause) {
       "driver: {{image: r/d, version: '1', upgradePolicy: {{rebootRequired: false, "
       "maxParallelUpgrades: 0, maxUnavailableNodes: {}}}}}, configManager: {{enable: true}}",
       limit));
+  // A node that is deselected goes to this DeviceConfig, and must never be served by both.
+  edit(fmt::format("selector: {{{}: 'false'}}, driver: {{enable: false}}", names::gpu_feature),
+       "rival");
   ASSERT_UNTIL(ready());
   std::string history;
   for (int step = 0; step < 30; ++step) {
@@ -147,7 +150,9 @@ TEST_P(Random, SequenceHarmsNoJobAndEndsReadyOrWithACause) {
   EXPECT_LE(most_down, limit) << history;
 
   remove_config();
-  ASSERT_UNTIL(config().is_null() && client.list({names::kmm_module}).empty());
+  remove_config("rival");
+  ASSERT_UNTIL(config().is_null() && config("rival").is_null() &&
+               client.list({names::kmm_module}).empty());
   for (const auto& [name, machine] : machines) {
     EXPECT_FALSE(cordoned(name));
     EXPECT_THAT(traces(name), ::testing::Each(::testing::StartsWith(names::profile))) << history;
@@ -156,7 +161,7 @@ TEST_P(Random, SequenceHarmsNoJobAndEndsReadyOrWithACause) {
 
 std::vector<unsigned> seeds() {
   std::vector<unsigned> all;
-  for (const std::string listed = environment("GPUYARD_SEEDS").value_or("1 2");
+  for (const std::string listed = environment("GPUYARD_SEEDS").value_or("2 19");
        const auto word : words(listed)) {
     all.push_back(parse_integer<unsigned>(word).value());
   }
