@@ -69,14 +69,18 @@ TEST_F(Manual, ShowsWhatAnUpgradeAProfileAndAnUninstallationPrint) {
   const kube_api::Ref account{
       {"v1", "ServiceAccount", "serviceaccounts"}, space, kube_operator::names::driver_account};
   client.remove(account);
-  type("kubernetes.md",
-       "gpuyard-kube operator --uninstall --image example.com/gpuyard:0.1.0 --namespaces "
-       "kube-amd-gpu 2>uninstall.log");
+  const std::string uninstall =
+      "gpuyard-kube operator --uninstall --image example.com/gpuyard:0.1.0 --namespaces "
+      "kube-amd-gpu --lease-namespace kube-amd-gpu";
+  type("kubernetes.md", uninstall + " 2>uninstall.log");
   client.apply(account, {}, "test");
   EXPECT_EQ(machines.at("gpu08").jobs().size(), 1U);
 
+  // KMM's model stands still during this second run.
   end_job("trainer");
-  EXPECT_THAT(run_operator("--uninstall").out, Not(HasSubstr("pods still use")));
+  EXPECT_THAT(
+      testing::run_program({"sh", "-c", uninstall}).out,
+      HasSubstr("KMM has not yet unloaded the driver of the Module kube-amd-gpu/gpus from gpu08"));
   ASSERT_UNTIL(client.list({kube_operator::names::kmm_module}).empty());
   EXPECT_THAT(traces("gpu08"), ElementsAre(kube_operator::names::modprobe_left));
 }
