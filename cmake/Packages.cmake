@@ -47,6 +47,8 @@ else()
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
   set(CPACK_DEBIAN_GPUYARD_PACKAGE_NAME gpuyard)
+  # Every transfer agent loads libcrypto at run time, where dpkg-shlibdeps cannot see it.
+  set(CPACK_DEBIAN_GPUYARD_PACKAGE_DEPENDS libssl3)
   set(CPACK_DEBIAN_GPUYARD_PACKAGE_RECOMMENDS "pci.ids, libcurl4, ocl-icd-libopencl1, pocl-opencl-icd")
   set(CPACK_DEBIAN_KUBE_DESCRIPTION "This package holds the Kubernetes node agent and operator.")
   set(CPACK_DEBIAN_KUBE_PACKAGE_DEPENDS "gpuyard (= ${PROJECT_VERSION}), libcurl4")

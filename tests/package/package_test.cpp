@@ -91,14 +91,13 @@ TEST_F(FreshDebian, TheWheelInstallsWithNoCompilerAndProves) {
 }
 
 // The commands are the manual's own. pip gets the last commit, and not the working tree.
-// ccache is added so that the build shares the objects of the .deb.
 TEST_F(FreshDebian, PipInstallsFromAGitUrlAndProves) {
   const Outcome outcome = run(R"(
     git clone -q --bare . "$0/gpuyard.git"
     sed -n '/^sudo apt install git/,/^venv.bin.pip/p' docs/install.md >"$0/steps")",
                               std::string(R"(
     apt-get update -qq
-    sudo() { "$@" -y -qq --no-install-recommends ca-certificates ccache; }
+    sudo() { "$@" -y -qq --no-install-recommends ca-certificates; }
     URL=file:///mnt/gpuyard.git
     . ./steps >&2)") + use_the_python_package);
   EXPECT_EQ(outcome.status, 0) << outcome;
