@@ -82,7 +82,7 @@ Html gpu_table(const std::vector<MeasuredGpu>& gpus) {
       R"(<h2>GPUs</h2><div class="scroll"><table><tr><th>GPU</th><th>verdict</th><th>clock</th>{}</tr>{}</table></div>)"
       R"(<p class="faint">In the charts below, red marks where a busy GPU's clock deviated. Dashed lines mark the power cap and the start of each run.{}</p>)",
       headings, rows,
-      has_target ? " The green band is the tolerance around the locked clock." : "");
+      has_target ? " The green band shows the clocks that count as on target." : "");
 }
 
 /// Returns "key: value, key: value" for the members of a description that have a value.
