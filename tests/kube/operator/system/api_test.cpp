@@ -127,13 +127,15 @@ TEST(Operator, ServesAMixedFleet) {
     kubectl apply -f "$corpus/deviceconfig-amd.com.yaml" >&2)");
   ASSERT_SOON(bed, "condition Error message $com | grep -o 'is not this DeviceConfig'",
               "is not this DeviceConfig");
-  bed(R"(kubectl delete -n kube-amd-gpu configmap dockerfile-test-deviceconfig-ubuntu-22.04
-    kubectl patch $com --type merge -p 'spec: {
+  // The edit comes first, since it would be an upgrade once the nodes have a driver.
+  bed(R"(kubectl patch $com --type merge -p 'spec: {
       driver: {imageSign: {keySecret: {name: key}, certSecret: {name: certificate}},
         imageRegistryTLS: {insecure: true}, imageBuild: {baseImageRegistryTLS: {insecure: true}},
         kernelModuleConfig: {loadArgs: [-v], parameters: [noretry=0]}, tolerations: [{key: a, operator: Exists}]},
       metricsExporter: {enable: true, serviceType: NodePort, nodePort: 32500,
-        resource: {requests: {cpu: "0.5"}}, prometheus: {serviceMonitor: {enable: true}}}}')");
+        resource: {requests: {cpu: "0.5"}}, prometheus: {serviceMonitor: {enable: true}}}}'
+    kubectl wait $com --for 'jsonpath={.status.observedGeneration}=2' --timeout=90s
+    kubectl delete -n kube-amd-gpu configmap dockerfile-test-deviceconfig-ubuntu-22.04)");
   ASSERT_SOON(bed, "kmm kube-amd-gpu.test-deviceconfig; condition Ready message $com",
               "the agent is ready on 0 of 2 nodes, but not on a, b");
   EXPECT_THAT(bed("condition GPUDriverUnsupported message node odd"), HasSubstr("Talos"));
