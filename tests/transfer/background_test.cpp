@@ -27,9 +27,10 @@ struct Background : OverEveryWay {
 OVER_EVERY_WAY(Background);
 
 TEST_P(Background, RequestsToAFrozenPeerStayInProgressUntilItResumes) {
-  LocalEnd local("local", mib, options());
-  RemoteEnd remote(setup(mib));
-  local.load(random_text(mib, 1));
+  constexpr std::size_t bytes = 64 * kib;
+  LocalEnd local("local", bytes, options());
+  RemoteEnd remote(setup(bytes));
+  local.load(random_text(bytes, 1));
   remote.stall();
   const Stopwatch watch;
   const Peer peer = local.agent.add_peer(remote.metadata());
@@ -49,21 +50,29 @@ TEST_P(Background, RequestsToAFrozenPeerStayInProgressUntilItResumes) {
   for (Request& note : notes) note.finish();
   EXPECT_EQ(remote.ask("notifications", "0"),
             Json(std::vector<std::string>{"local: 1", "local: 2", "local: 3"}));
-  EXPECT_TRUE(remote.contents() == random_text(mib, 1));
-  EXPECT_TRUE(local.contents() == random_text(mib, 1)) << "the abandoned read never began";
+  EXPECT_TRUE(remote.contents() == random_text(bytes, 1));
+  EXPECT_TRUE(local.contents() == random_text(bytes, 1)) << "the abandoned read never began";
 }
 
 TEST_P(Background, AbandoningAndRemovingDoNotWaitForAFrozenPeer) {
-  LocalEnd local("local", 8 * mib, options());
-  RemoteEnd remote(setup(8 * mib));
-  LocalEnd healthy("healthy", 8 * mib, options());
+  // The writes overfill a socket's buffers. An abandoned request may still use its block, so each
+  // request has a block of its own, and block 0 is for the transfers that must succeed.
+  constexpr std::size_t block = 128 * kib;
+  constexpr std::size_t count = 200;
+  LocalEnd local("local", (count + 1) * block, options());
+  RemoteEnd remote(setup(local.size));
+  LocalEnd healthy("healthy", block, options());
   const Peer peer = local.agent.add_peer(remote.metadata());
   const Peer bystander = local.agent.add_peer(healthy.agent.metadata());
-  request(local, peer, Operation::write).run();
+  const auto request_for = [&](std::size_t index, const Peer& other, Operation operation) {
+    return local.agent.request(operation, local.region.slice(index * block, block), other,
+                               other.regions().at(0).slice(index * block, block), Mode::background);
+  };
+  request_for(0, peer, Operation::write).run();
   remote.stall();
   std::vector<Request> requests;
-  for (int i = 0; i < 200; ++i) {
-    requests.push_back(request(local, peer, i < 100 ? Operation::write : Operation::read));
+  for (std::size_t i = 1; i <= count; ++i) {
+    requests.push_back(request_for(i, peer, i <= count / 2 ? Operation::write : Operation::read));
     requests.back().post({.notification = "never taken"});
   }
   const Stopwatch watch;
@@ -72,10 +81,14 @@ TEST_P(Background, AbandoningAndRemovingDoNotWaitForAFrozenPeer) {
   EXPECT_TRUE(local.agent.remove_peer("remote", Mode::background));
   EXPECT_LT(watch.seconds(), generous_seconds);
 
-  local.load(random_text(local.size, 2));
+  const std::string sent = random_text(block, 2);
+  local.load(sent);
   remote.resume();
-  request(local, bystander, Operation::write).run();
-  EXPECT_TRUE(healthy.contents() == random_text(local.size, 2));
+  Request to_bystander = request_for(0, bystander, Operation::write);
+  to_bystander.post({.notification = "written"});
+  to_bystander.finish();
+  ASSERT_TRUE(eventually([&] { return !healthy.agent.take_notifications().empty(); }));
+  EXPECT_TRUE(healthy.contents() == sent);
   remote.kill();
 }
 

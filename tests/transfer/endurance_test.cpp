@@ -92,7 +92,9 @@ TEST(Endurance, AForkedChildKeepsNoConnectionOpen) {
     int count = 0;
     struct stat file{};
     for (int fd = 0; fd < 256; ++fd) {
-      if (::fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode)) ++count;
+      // The path is used because the agents' threads may close a descriptor at any time.
+      const std::string path = "/proc/self/fd/" + std::to_string(fd);
+      if (::stat(path.c_str(), &file) == 0 && S_ISSOCK(file.st_mode)) ++count;
     }
     return count;
   };

@@ -53,16 +53,16 @@ TEST_P(Failures, AKilledPeerEndsItsRequests) {
 }
 
 TEST_P(Failures, ARestartedPeerIsANewIncarnation) {
-  Pair pair(options(), setup(mib));
+  Pair pair(options(), setup(4 * kib));
   Request old_request = pair.request(Operation::write);
   const Peer old_peer = pair.peer;
-  RemoteEnd successor(setup(mib));
+  RemoteEnd successor(setup(4 * kib));
   pair.peer = pair.local.agent.add_peer(successor.metadata());
 
   EXPECT_NE(pair.peer.incarnation(), old_peer.incarnation());
   EXPECT_ERROR(old_request.run(), PeerLost, "has restarted");
   EXPECT_ERROR(old_peer.connect(), PeerLost, "has restarted");
-  EXPECT_TRUE(successor.contents() == std::string(mib, '\0'));
+  EXPECT_TRUE(successor.contents() == std::string(4 * kib, '\0'));
   pair.request(Operation::write).run();
   EXPECT_TRUE(successor.contents() == pair.local.contents());
 

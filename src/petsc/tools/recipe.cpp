@@ -40,10 +40,10 @@ void require_architectures(const Recipe& recipe) {
   const std::string stem = recipe.backend == "hip" ? "gfx" : "sm_";
   const char* example = recipe.backend == "hip" ? "gfx942" : "sm_90";
   if (recipe.architectures.empty()) {
-    throw InputError(
-        fmt::format("this node does not report its {} architecture; give a snapshot of one that does "
-                    "with --root, or name it, as in --target {}",
-                    recipe.backend, example));
+    throw InputError(fmt::format(
+        "this node does not report its {} architecture; give a snapshot of one that does "
+        "with --root, or name it, as in --target {}",
+        recipe.backend, example));
   }
   for (const auto& name : recipe.architectures) {
     if (!name.starts_with(stem) || !parse_integer<std::uint16_t>(name.substr(stem.size()), 16)) {
