@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(gpuyard VERSION 0.1.0 LANGUAGES C CXX)
+project(gpuyard VERSION 0.2.0 LANGUAGES C CXX)
 
 # Raise this whenever a public type changes its layout, or a public function its signature.
 set(GPUYARD_SOVERSION 1)

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the image, the chart and the OLM bundle to the repository's
+# A tag such as v0.2.0 publishes the image, the chart and the OLM bundle to the repository's
 # own packages.
 name: Release
 

@@ -98,9 +98,9 @@ int run_operator(const OperatorArguments& arguments, const Output& output) {
 void operator_(Command& program) {
   Command command = program.add(
       "operator", "Serve DeviceConfigs: run the agent on their nodes, and manage their drivers",
-      "  gpuyard-kube operator --image example.com/gpuyard:0.1.0 --namespaces kube-amd-gpu "
+      "  gpuyard-kube operator --image example.com/gpuyard:0.2.0 --namespaces kube-amd-gpu "
       "--dry-run\n"
-      "  gpuyard-kube operator --image example.com/gpuyard:0.1.0 --namespaces kube-amd-gpu "
+      "  gpuyard-kube operator --image example.com/gpuyard:0.2.0 --namespaces kube-amd-gpu "
       "--uninstall");
   auto& arguments = command.arguments<OperatorArguments>();
   command.option("--image", arguments.image, "Run the agents from this image")

@@ -241,7 +241,7 @@ TEST_F(Driver, TakingOverFromAmdsOperatorChangesNothingOnANode) {
   idle(Seconds(0.1));
   const std::string before = versions();
   const std::string dry_run =
-      "gpuyard-kube operator --dry-run --image example.com/gpuyard:0.1.0 --namespaces kube-amd-gpu "
+      "gpuyard-kube operator --dry-run --image example.com/gpuyard:0.2.0 --namespaces kube-amd-gpu "
       "--no-discovery";
   type("kubernetes-from-amd.md", dry_run);
   EXPECT_THAT(run_operator("--dry-run").out,

@@ -70,7 +70,7 @@ TEST_F(Manual, ShowsWhatAnUpgradeAProfileAndAnUninstallationPrint) {
       {"v1", "ServiceAccount", "serviceaccounts"}, space, kube_operator::names::driver_account};
   client.remove(account);
   const std::string uninstall =
-      "gpuyard-kube operator --uninstall --image example.com/gpuyard:0.1.0 --namespaces "
+      "gpuyard-kube operator --uninstall --image example.com/gpuyard:0.2.0 --namespaces "
       "kube-amd-gpu --lease-namespace kube-amd-gpu";
   type("kubernetes.md", uninstall + " 2>uninstall.log");
   client.apply(account, {}, "test");

@@ -17,7 +17,7 @@ class Manual : public ::testing::Test {
     card = host.add(AmdCard{});
     permissions(host.path(), std::filesystem::perms(0755));
     bed.emplace(Cluster::Parts::node_and_image);
-    (*bed)(R"(for name in example.com/gpuyard:0.1.0 docker.io/rocm/dev-ubuntu-24.04:6.4.3; do
+    (*bed)(R"(for name in example.com/gpuyard:0.2.0 docker.io/rocm/dev-ubuntu-24.04:6.4.3; do
       ctr -n k8s.io images tag localhost/gpuyard:test $name; done)");
   }
 
