@@ -46,7 +46,7 @@ template <class Record>
 Record take_record(std::string_view& description) {
   if (description.size() < sizeof(Record)) throw Unavailable("this is not a shared buffer");
   Record record{};
-  std::memcpy(&record, description.data(), sizeof(record));
+  description.copy(reinterpret_cast<char*>(&record), sizeof(record));
   description.remove_prefix(sizeof(record));
   return record;
 }

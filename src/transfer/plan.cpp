@@ -132,7 +132,8 @@ ResolvedList resolve(const DescriptorList& list, const RegionIndex& index, std::
 
 void TransferPlan::add(const Segment& segment) {
   // A write of no bytes still replaces an object.
-  if (segment.bytes == 0 && !(writes() && remote_kind == MemoryKind::object)) return;
+  const bool replaces_object = writes() && remote_kind == MemoryKind::object;
+  if (segment.bytes == 0 && !replaces_object) return;
   bytes += segment.bytes;
   if (!segments.empty()) {
     Segment& last = segments.back();

@@ -174,7 +174,7 @@ class Router {
       names.pop_back();
       const std::string subject =
           names.empty() ? last + " is" : join(names, ", ") + " and " + last + " are";
-      parts.push_back(subject + " not used because " + why);
+      parts.push_back(fmt::format("{} not used because {}", subject, why));
     }
     if (!engine_.options().transports.empty()) {
       parts.push_back("the choice is restricted to " + join(engine_.options().transports, ", "));

@@ -73,8 +73,8 @@ class Host {
     ip(fmt::format("link add {0} type veth peer name {0} netns /proc/{1}/fd/{2}", name, ::getpid(),
                    other.namespaces_.network.get()));
     for (const auto& [host, address] : {std::pair(this, own), std::pair(&other, others)}) {
-      host->ip("address add " + address + " dev " + name +
-               (contains(address, ":") ? " nodad" : ""));
+      host->ip(fmt::format("address add {} dev {}{}", address, name,
+                           contains(address, ":") ? " nodad" : ""));
       host->ip("link set " + name + " up");
     }
     for (const Host* host : {this, &other}) {

@@ -20,8 +20,8 @@ class UcxCalls : public ::testing::Test {
   void SetUp() override { NEEDS(static_cast<bool>(spy_), "UCX"); }
 
   static std::set<std::string> calls() {
-    const std::lock_guard lock(mutex_);
-    return calls_;
+    const std::lock_guard lock(calls_mutex);
+    return recorded;
   }
 
   static inline std::atomic<bool> reads_fail = false;
@@ -31,13 +31,13 @@ class UcxCalls : public ::testing::Test {
   static bool record(const char* call) {
     int gpu = -1;
     if (hip_get_device != nullptr) hip_get_device(&gpu);
-    const std::lock_guard lock(mutex_);
-    calls_.insert(gpu < 0 ? call : call + (" on GPU " + std::to_string(gpu)));
+    const std::lock_guard lock(calls_mutex);
+    recorded.insert(gpu < 0 ? call : call + (" on GPU " + std::to_string(gpu)));
     return reads_fail && std::string_view(call) == "ucp_get_nbx";
   }
 
-  static inline std::mutex mutex_;
-  static inline std::set<std::string> calls_;
+  static inline std::mutex calls_mutex;
+  static inline std::set<std::string> recorded;
   UcxSpy spy_{record};
 };
 

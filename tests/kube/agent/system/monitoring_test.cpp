@@ -79,7 +79,7 @@ TEST(Monitoring, PrometheusAnswersTheKindsOfQueryInAmdsDashboards) {
                     .pcie_naks_received = 3,
                     .hbm_temperature_c = {40, 42, 44, 46},
                     .die_activity_percent = {80, 80, 80, 80, 20, 20, 20, 20}};
-  const std::string text = metrics_text(
+  std::string text = metrics_text(
       state,
       {{state.devices.data(), "default", "a", "main"}, {&state.devices[1], "default", "b", "main"}},
       {.node_name = "node1"});

@@ -91,7 +91,7 @@ void NodeModel::place_daemons(const Json& daemon_set, const Machines& machines) 
   const std::string revision = kube_operator::digest(pattern.dump());
   std::map<std::string, int> counts;
   for (const auto& [node, machine] : machines) {
-    const std::string pod_name = name + '-' + node;
+    const std::string pod_name = fmt::format("{}-{}", name, node);
     const auto pod = std::ranges::find_if(
         machine.pods, [&](const Json& one) { return text_at(one, "metadata.name") == pod_name; });
     const bool may_stay =
