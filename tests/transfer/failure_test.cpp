@@ -269,6 +269,25 @@ TEST(Tcp, ARegionThatGoesInTheMiddleOfAReadFailsThatRequestAlone) {
   local.agent.notify(peer, "still connected");
 }
 
+TEST(Tcp, ARefusedReadLeavesTheCallersMemoryAsItWas) {
+  for (const std::size_t bytes : {std::size_t{1}, 64 * kib}) {
+    LocalEnd local("local", bytes, options_for({"tcp"}));
+    LocalEnd target("target", bytes, options_for({"tcp"}));
+    target.load(random_text(bytes, 1));
+    const Peer peer = local.agent.add_peer(target.agent.metadata());
+    Request read = local.agent.request(Operation::read, local.region.descriptor(), peer,
+                                       target.region.descriptor());
+    read.run();
+    EXPECT_TRUE(local.contents() == random_text(bytes, 1)) << bytes;
+
+    local.load(std::string(bytes, 'x'));
+    target.region.deregister();
+    EXPECT_EQ(post_until_failure(read), State::failed);
+    EXPECT_TRUE(local.contents() == std::string(bytes, 'x')) << bytes;
+    local.agent.notify(peer, "still connected");
+  }
+}
+
 TEST(Connecting, GivesUpOnAStalledPeer) {
   RemoteEnd remote;
   remote.stall();

@@ -15,8 +15,7 @@ constexpr std::uint64_t cold_bytes = 8U << 20U;
 class ShmLink final : public PooledLink {
  public:
   ShmLink(TransferEngine& engine, Connection& connection)
-      : PooledLink(engine.copy_pool(), Batches::never_block, {256U << 10U, 1024},
-                   {1e-6, 2e-8, 1e10}),
+      : PooledLink(engine.copy_pool(), Batches::never_block, {1U << 20U, 1024}, {1e-6, 2e-8, 1e10}),
         connection_(connection) {}
 
   std::shared_ptr<void> attach(const RegionRecord& region, const RegionKey& key) override {

@@ -341,6 +341,8 @@ void tune(int socket) {
     // Loopback has no congestion, and BBR's pacing only slows it.
     constexpr std::string_view plain = "reno";
     ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, plain.data(), plain.size());
+    // Bytes that wait unsent only fall out of the caches before the receiver copies them.
+    set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 64 << 10);
   }
 }
 

@@ -245,6 +245,8 @@ void Stream::expect_header() {
   in_.add(&header_, sizeof header_);
 }
 
+// The kernel writes a read's data into the caller's memory. Receiving a small reply whole and
+// copying it here would save a system call, but would crash on memory that the caller has unmapped.
 bool Stream::receive_some(DeferredCalls& deferred) {
   const bool may_bring_descriptors =
       !pending_.empty() && pending_.front().frame.kind == FrameKind::attach;
