@@ -65,7 +65,8 @@ Configuration sound_configuration(std::mt19937& random) {
 
 using C = Configuration;
 
-/// Some of these changes are faults, and some are harmless. Slurm says which.
+/// Some of these changes are faults, and some are harmless. Slurm says which. A bad `Cores` is not
+/// among them: Slurm 22.05 only loses the affinity, and gpuyard fails it as later releases do.
 const std::vector<std::function<void(C&)>> changes{
     [](C&) {},
     [](C& c) { c.lines.pop_back(), --c.count; },
@@ -94,9 +95,6 @@ const std::vector<std::function<void(C&)>> changes{
     [](C& c) { c.replace_in_last(c.last_file(), "/dev/kfd"); },
     [](C& c) { c.replace_in_last(c.last_file(), "/dev/dri/card0"); },
     [](C& c) { c.replace_in_last(c.last_file(), "/dev/dri/renderD199"); },
-    [](C& c) { c.lines.back() += " Cores=0"; },
-    [](C& c) { c.lines.back() += " Cores=first"; },
-    [](C& c) { c.lines.back() += " Cores=0-63"; },
     [](C& c) { c.lines.back() += " Links=" + c.links_of_last(); },
     [](C& c) {
       c.replace_in_last("File=", "MultipleFiles=/dev/dri/card" + std::to_string(c.gpus - 1) + ',');
