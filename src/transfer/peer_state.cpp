@@ -316,7 +316,12 @@ void PeerState::disconnect(const Failure& why) {
   fail_queued_jobs(lock, why, false);
   const auto connection = connection_;
   lock.unlock();
-  if (connection) connection->lose(why);
+  if (!connection) return;
+  connection->lose(why);
+  // A stream's thread may have marked the loss first, and not yet have started the task that closes
+  // the connection. This task makes a closing agent wait for that thread.
+  engine_.background().start(
+      [connection, why] { connection->close(connection->loss().value_or(why)); });
 }
 
 void PeerState::await_disconnection() {
