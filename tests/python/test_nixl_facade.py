@@ -138,12 +138,15 @@ def test_released_handles_and_ended_peers_raise(agent):
     sides = register(agent, memory[0]), register(peer, memory[1])
     agent.add_remote_agent(peer.get_agent_metadata())
     released, stale = (agent.initialize_xfer("WRITE", *sides, "peer") for _ in range(2))
+    complete(agent, "WRITE", *sides, "peer")  # This waits for the connection.
     agent.release_xfer_handle(released)
     with pytest.raises(nixl.nixlInvalidParamError, match="released"):
         agent.transfer(released)
     del peer
     with pytest.raises(nixl.nixlRemoteDisconnectError):
-        agent.transfer(stale)
+        state = agent.transfer(stale)
+        while state == "PROC":
+            state = agent.check_xfer_state(stale)
 
 
 def test_eight_threads_share_an_agent(agent):
